@@ -1,0 +1,41 @@
+//! The test bed: a real etcd and kube-apiserver, the real `capstan` binary, and a stand-in for the
+//! Cluster API core.
+//!
+//! ```text
+//! test ── Api ───────────────────────┐
+//! Host (capstan run) ── [ Proxy ] ───┼─▶ kube-apiserver ─▶ etcd
+//! StandIn (or a real core manager) ──┘   └──── ControlPlane ───┘
+//! ```
+//!
+//! ```ignore
+//! let plane = ControlPlane::shared().await;
+//! let api = plane.api();
+//! let namespace = api.fresh_namespace().await;
+//! let host = Host::builder(plane).plugin("etcdadm").namespace(&namespace).start().await;
+//! host.wait_for_controller("etcdadm").await;
+//! api.create(fixtures::cluster(&namespace, "demo")).await;
+//! eventually("the CA", async || api.get("v1", "Secret", &namespace, "demo-managed-etcd").await).await;
+//! ```
+//!
+//! Methods panic with the cause, which fails the test. Those named `try_*` return it instead.
+
+mod api;
+mod artifacts;
+mod assets;
+mod background;
+mod cluster_api;
+mod control_plane;
+pub mod fixtures;
+mod host;
+mod kubeconfig;
+mod process;
+mod proxy;
+mod wait;
+
+pub use api::{Api, Rejected};
+pub use artifacts::{capstan_binary, compile_cache, plugin_path};
+pub use cluster_api::{Core, StandIn};
+pub use control_plane::ControlPlane;
+pub use host::{Host, HostBuilder, LogLine};
+pub use proxy::{Proxy, Request};
+pub use wait::{Outcome, eventually};

@@ -1,0 +1,133 @@
+//! What a host is started with.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use tokio::sync::Mutex;
+
+use super::{Host, PLUGINS};
+use crate::api::expect;
+use crate::process::Scratch;
+use crate::wait::eventually;
+use crate::{Proxy, capstan_binary, compile_cache, plugin_path};
+
+#[must_use]
+pub struct HostBuilder {
+    kubeconfig: PathBuf,
+    plugins: Vec<String>,
+    files: Vec<(String, Vec<u8>)>,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+}
+
+impl HostBuilder {
+    pub(super) fn new(kubeconfig: &Path) -> Self {
+        Self { kubeconfig: kubeconfig.to_owned(), plugins: vec![], files: vec![], args: vec![], env: vec![] }
+    }
+
+    /// Puts a built guest in the plugin folder, as `NAME.wasm`.
+    pub fn plugin(mut self, name: &str) -> Self {
+        self.plugins.push(name.to_owned());
+        self
+    }
+
+    /// Puts any file in the plugin folder, such as `NAME.yaml`.
+    pub fn file(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
+        self.files.push((name.to_owned(), content.into()));
+        self
+    }
+
+    pub fn namespace(self, namespace: &str) -> Self {
+        self.arg("--namespace").arg(namespace)
+    }
+
+    pub fn watch_filter(self, value: &str) -> Self {
+        self.arg("--watch-filter").arg(value)
+    }
+
+    pub fn arg(mut self, arg: impl Into<OsString>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn kubeconfig(mut self, path: &Path) -> Self {
+        self.kubeconfig = path.to_owned();
+        self
+    }
+
+    pub fn through(self, proxy: &Proxy) -> Self {
+        self.kubeconfig(proxy.kubeconfig())
+    }
+
+    /// Starts the host, and waits until it has dealt with every file.
+    pub async fn start(self) -> Host {
+        let host = self.spawn().await;
+        host.wait_until_started().await;
+        host
+    }
+
+    /// Starts the host without waiting for it.
+    pub async fn spawn(self) -> Host {
+        let scratch = expect(self.lay_out());
+        for plugin in &self.plugins {
+            warm_compile_cache(plugin, &scratch).await;
+        }
+        Host::launch(self, scratch)
+    }
+
+    fn lay_out(&self) -> Result<Scratch> {
+        let scratch = Scratch::new()?;
+        let folder = scratch.path().join(PLUGINS);
+        fs::create_dir(&folder)?;
+        for plugin in &self.plugins {
+            fs::copy(plugin_path(plugin), folder.join(format!("{plugin}.wasm")))?;
+        }
+        for (name, content) in &self.files {
+            fs::write(folder.join(name), content).with_context(|| format!("writing {name}"))?;
+        }
+        Ok(scratch)
+    }
+
+    pub(super) fn command(&self, plugins: &Path) -> Command {
+        // Tests wait for info lines and count passes, so the caller's filter only adds to these.
+        let extra = env::var("RUST_LOG").unwrap_or_default();
+        let mut command = Command::new(capstan_binary());
+        command
+            .args(["run", "--log-format", "json", "--plugins"])
+            .arg(plugins)
+            .arg("--cache-dir")
+            .arg(compile_cache())
+            .args(&self.args)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env(
+                "RUST_LOG",
+                format!("info,capstan=info,capstan::reconcile=debug,{extra}").trim_end_matches(','),
+            )
+            .env_remove("HTTPS_PROXY")
+            .env_remove("https_proxy")
+            .envs(self.env.iter().cloned());
+        command
+    }
+}
+
+/// Compiles a plugin once, so that tests that start together do not each compile it.
+async fn warm_compile_cache(plugin: &str, scratch: &Scratch) {
+    static WARM: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
+    let mut warm = WARM.lock().await;
+    if warm.insert(plugin.to_owned()) {
+        let mut command = Command::new(capstan_binary());
+        command.args(["inspect", "--cache-dir"]).arg(compile_cache()).arg(plugin_path(plugin));
+        let mut inspect = expect(scratch.spawn_logged(&mut command, "inspect.log"));
+        // Its verdict does not matter: some test guests are meant to be refused.
+        eventually(format!("{plugin} to compile"), async || inspect.exit_status()).await;
+    }
+}
