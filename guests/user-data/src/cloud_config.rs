@@ -1,6 +1,7 @@
 //! The cloud-config model.
 
 use crate::Text;
+use crate::encoding::base64;
 use crate::yaml::{Map, Yaml};
 
 const HEADER: &str = "## template: jinja\n#cloud-config\n";
@@ -51,6 +52,14 @@ impl File {
     /// A file with the machine's default owner and mode.
     pub fn new(path: impl Into<String>, content: impl Into<Text>) -> Self {
         Self { path: path.into(), content: content.into(), ..Self::default() }
+    }
+
+    /// A file of [literal](Text::Literal) data, in base64 if it is not text.
+    pub fn from_bytes(path: impl Into<String>, data: &[u8]) -> Self {
+        match str::from_utf8(data) {
+            Ok(text) => Self::new(path, text),
+            Err(_) => Self { encoding: Some("base64".into()), ..Self::new(path, base64(data)) },
+        }
     }
 
     pub fn owner(self, owner: impl Into<String>) -> Self {

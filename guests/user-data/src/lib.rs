@@ -15,6 +15,7 @@
 
 mod cloud_config;
 mod encoding;
+pub mod ignition;
 mod net;
 pub mod shell;
 mod text;
@@ -22,6 +23,7 @@ pub mod yaml;
 
 pub use cloud_config::{CloudConfig, Commands, File, Ntp, User};
 pub use encoding::gzip;
+pub use ignition::Ignition;
 pub use net::host_port;
 pub use text::Text;
 pub use yaml::Yaml;

@@ -1,6 +1,7 @@
 //! Lays out maps and lists, in block style.
 
 use super::{Map, Yaml, scalar};
+use crate::encoding::base64;
 
 /// Parsers look at most 1024 characters ahead for the colon after a key.
 const LONGEST_SIMPLE_KEY: usize = 1000;
@@ -48,6 +49,8 @@ fn node(out: &mut String, value: &Yaml, column: usize) {
         Yaml::Bool(value) => out.push_str(&format!("{value}\n")),
         Yaml::Integer(value) => out.push_str(&format!("{value}\n")),
         Yaml::Text(text) => scalar::write(out, text, column),
+        Yaml::Bare(bare) => out.extend([bare.as_str(), "\n"]),
+        Yaml::Binary(bytes) => out.extend(["!!binary \"", &base64(bytes), "\"\n"]),
         Yaml::Map(map) if map.is_empty() => out.push_str("{}\n"),
         Yaml::Map(map) => entries(out, map, column),
         Yaml::List(items) if items.is_empty() => out.push_str("[]\n"),

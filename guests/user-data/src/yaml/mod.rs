@@ -4,7 +4,10 @@
 //! that one brace must be hidden from Jinja while the next must not be escaped at all.
 
 mod emit;
+mod parse;
 mod scalar;
+
+pub use parse::{Bare, Error, parse};
 
 use crate::Text;
 
@@ -15,6 +18,8 @@ pub enum Yaml {
     Bool(bool),
     Integer(i64),
     Text(Text),
+    Bare(Bare),
+    Binary(Vec<u8>),
     List(Vec<Yaml>),
     Map(Map),
 }
@@ -22,6 +27,15 @@ pub enum Yaml {
 impl Yaml {
     pub fn list<T: Into<Yaml>>(items: impl IntoIterator<Item = T>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
+    }
+
+    /// A parsed scalar as it was written.
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text.as_str()),
+            Self::Bare(bare) => Some(bare.as_str()),
+            _ => None,
+        }
     }
 }
 
@@ -53,6 +67,8 @@ impl Map {
             Yaml::Bool(value) => !value,
             Yaml::Integer(value) => *value == 0,
             Yaml::Text(text) => text.as_str().is_empty(),
+            Yaml::Bare(_) => false,
+            Yaml::Binary(bytes) => bytes.is_empty(),
             Yaml::List(items) => items.is_empty(),
             Yaml::Map(map) => map.is_empty(),
         };

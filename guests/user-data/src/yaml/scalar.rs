@@ -31,7 +31,7 @@ pub(super) fn write(out: &mut String, text: &Text, column: usize) {
 }
 
 /// Numbers, dates, `~`, `=`, `<<` and all indicators are ruled out by the first character.
-fn is_plain(text: &str) -> bool {
+pub(super) fn is_plain(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"{#".contains(&byte))
         && !text.ends_with([' ', ':'])
