@@ -31,8 +31,11 @@ pub(crate) fn from_env(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).filter(|value| !value.is_empty()).map(|value| workspace().join(value))
 }
 
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the bed is in tests/bed")
+fn workspace() -> PathBuf {
+    // Asked at run time, since two checkouts can share one target folder.
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    let root = Path::new(&package).ancestors().find(|folder| folder.join("Cargo.lock").exists());
+    root.expect("tests run in the workspace").to_owned()
 }
 
 fn built(path: PathBuf) -> PathBuf {
