@@ -1,0 +1,46 @@
+//! The access that the manifest asks for, as the host would enforce it.
+
+use super::store::Key;
+use crate::plugin::Rule;
+use crate::{Error, Result, Verb, code};
+
+pub(super) struct Access {
+    rules: Vec<Rule>,
+    /// Namespaces beyond the pass's own.
+    pub(super) namespaces: Vec<String>,
+}
+
+impl Access {
+    pub(super) fn new(rules: &[Rule]) -> Self {
+        Self { rules: rules.to_vec(), namespaces: Vec::new() }
+    }
+
+    pub(super) fn check(&self, key: &Key, plural: &str, verb: Verb, home: &str) -> Result<()> {
+        let (suffix, verb) = verb.rbac();
+        let resource = [plural, suffix].concat();
+        let allows = |rule: &Rule| {
+            let names_it = covers(&rule.resource, &resource) || rule.resource == ["*", suffix].concat();
+            covers(&rule.group, &key.group) && names_it && rule.verbs.contains(&verb)
+        };
+        if !self.rules.iter().any(allows) {
+            return Err(denied(format!("{verb} on {resource} in the group {:?}", key.group)));
+        }
+        if key.namespace != home && !self.namespaces.iter().any(|granted| covers(granted, &key.namespace)) {
+            return Err(denied(format!("the namespace {:?}", key.namespace)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_group(&self, group: &str) -> Result<()> {
+        let is_known = self.rules.iter().any(|rule| covers(&rule.group, group));
+        is_known.then_some(()).ok_or_else(|| denied(format!("anything in the group {group:?}")))
+    }
+}
+
+fn covers(pattern: &str, name: &str) -> bool {
+    pattern == "*" || pattern == name
+}
+
+fn denied(what: String) -> Error {
+    Error::new(code::DENIED, format!("the plugin is not granted {what}"))
+}
