@@ -1,0 +1,14 @@
+//! Whole passes, in the SDK's in-memory host.
+
+mod cloud_config;
+mod crds;
+mod ignition;
+mod init;
+mod join;
+mod pool;
+mod references;
+mod settings;
+mod status;
+#[path = "../support/mod.rs"]
+mod support;
+mod text;
