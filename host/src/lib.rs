@@ -1,0 +1,25 @@
+//! Capstan runs Kubernetes controllers as sandboxed WebAssembly components.
+//!
+//! ```text
+//! API server ─watch─▶ cache ─change─▶ wake index ─▶ queue ─▶ fresh instance ─plan─▶ grants ─▶ writer
+//!                       ▲                 ▲                     │   │                           │
+//!                       ├───── reads ─────┴───── read set ──────┘   └─▶ locks, keys             │
+//!                       └────────────────────────────── replies ────────────────────────────────┘
+//! ```
+//!
+//! Each module imports only from those after it in this order: `cli`, `plugin`, `reconcile`,
+//! `sandbox`, `cluster`, `outbound`, `access`, `model`, `telemetry`.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod access;
+mod cli;
+mod cluster;
+mod model;
+mod outbound;
+mod plugin;
+mod reconcile;
+mod sandbox;
+mod telemetry;
+
+pub use cli::main;

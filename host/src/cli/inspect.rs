@@ -1,0 +1,97 @@
+//! `capstan inspect`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{SandboxArgs, print};
+use crate::model::Rule;
+use crate::plugin::Loaded;
+
+/// Show what a plugin is and what it asks for
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  capstan inspect plugins/widgets.wasm")]
+pub struct Inspect {
+    /// The plugin's .wasm file
+    file: PathBuf,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Inspect {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let loaded = self.sandbox.load(&self.file).await?;
+        print(&match self.output {
+            Format::Text => as_text(&loaded),
+            Format::Json => format!("{:#}\n", as_json(&loaded)),
+        })
+    }
+}
+
+fn crd_names(loaded: &Loaded) -> Vec<String> {
+    loaded
+        .plugin
+        .manifest
+        .crds
+        .iter()
+        .filter_map(|crd| crd["metadata"]["name"].as_str())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn as_json(loaded: &Loaded) -> Value {
+    let mut facts = json!(loaded.plugin.manifest);
+    facts["crds"] = json!(crd_names(loaded));
+    facts["imports"] = json!(loaded.plugin.guest.imports());
+    facts["digest"] = json!(loaded.digest);
+    facts["size"] = json!(loaded.size.as_u64());
+    facts
+}
+
+fn as_text(loaded: &Loaded) -> String {
+    let manifest = &loaded.plugin.manifest;
+    let sections: [(&str, Vec<String>); _] = [
+        ("Name", vec![manifest.name.clone()]),
+        ("Version", vec![manifest.version.clone()]),
+        ("About", manifest.description.iter().cloned().collect()),
+        ("Digest", vec![loaded.digest.clone()]),
+        ("Size", vec![loaded.size.to_string()]),
+        ("Imports", vec![loaded.plugin.guest.imports().join(", ")]),
+        ("Reconciles", manifest.controllers.iter().map(|controller| controller.kind().to_string()).collect()),
+        ("Watches", manifest.watches.iter().map(|watch| watch.kind().to_string()).collect()),
+        ("Asks to", manifest.access.kubernetes.iter().map(describe_rule).collect()),
+        ("CRDs", crd_names(loaded)),
+        ("Groups by", manifest.rollout_label.iter().cloned().collect()),
+        (
+            "Replaces",
+            manifest
+                .replaces_leases
+                .iter()
+                .map(|lease| format!("the holder of Lease {}", lease.name))
+                .collect(),
+        ),
+    ];
+    let mut text = String::new();
+    for (title, lines) in sections {
+        for (index, line) in lines.iter().enumerate() {
+            // People decide by this whether to trust the plugin, so it must not move their cursor.
+            let line = line.replace(char::is_control, "\u{fffd}");
+            text += &format!("{:<12}{line}\n", if index == 0 { title } else { "" });
+        }
+    }
+    text
+}
+
+fn describe_rule(rule: &Rule) -> String {
+    let groups: Vec<_> =
+        rule.api_groups.iter().map(|group| if group.is_empty() { "core" } else { group }).collect();
+    format!("{}: {} ({})", rule.verbs.join(", "), rule.resources.join(", "), groups.join(", "))
+}

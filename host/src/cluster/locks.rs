@@ -1,0 +1,128 @@
+//! Locks, as ConfigMaps in the format that Cluster API providers use.
+//!
+//! The cache may refuse a lock, since the pass wakes if it was wrong. Only the API server may grant
+//! one, or show that its holder is gone.
+
+use tracing::{info, warn};
+
+use super::PassClient;
+use super::client::Located;
+use super::writer::ATTEMPTS;
+use crate::model::{Acquisition, Code, Failure, Fields, Kind, Lock, Object, check_name};
+
+impl PassClient {
+    pub(super) fn permit_lock(&self, located: &Located) -> Result<(), Failure> {
+        self.permit(&located.place, &["get", "create", "delete"])
+    }
+
+    pub async fn acquire(&self, lock: &Lock) -> Result<Acquisition, Failure> {
+        let located = self.locate(&Kind::config_map(), None, &lock.name).await?;
+        self.permit_lock(&located)?;
+        let holder_kind = Kind::new(&lock.holder.api_version, &lock.holder.kind);
+        self.permit(&self.place(&holder_kind, None).await?, &["get"])?;
+        check_name(&lock.holder.name)?;
+
+        let granted = || Ok(Acquisition { acquired: true, holder: lock.holder.name.clone() });
+        for attempt in 0..ATTEMPTS {
+            let live = attempt > 0;
+            let Some(stored) = self.read(&located, None, live).await? else {
+                if self.take(&located, lock).await? {
+                    return granted();
+                }
+                continue;
+            };
+            let holder = lock.holder_in(&stored)?;
+            if holder == lock.holder.name {
+                if live {
+                    return granted();
+                }
+            } else if self.exists(&holder_kind, &holder).await? {
+                return Ok(Acquisition { acquired: false, holder });
+            } else if self.remove_if_unchanged(&located, &stored).await? {
+                info!(lock = lock.name, holder, "broke a lock whose holder is gone");
+            }
+        }
+        Err(contended(&located))
+    }
+
+    /// False if someone else was faster.
+    async fn take(&self, located: &Located, lock: &Lock) -> Result<bool, Failure> {
+        // Noted first: if no answer comes, it may be ours all the same.
+        self.trail.lock().new_locks.push(lock.clone());
+        match self.create(located, &lock.config_map()).await {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.code == Code::Unavailable => Err(failure),
+            Err(failure) => {
+                self.trail.lock().new_locks.pop();
+                if failure.code == Code::AlreadyExists { Ok(false) } else { Err(failure) }
+            }
+        }
+    }
+
+    async fn exists(&self, kind: &Kind, name: &str) -> Result<bool, Failure> {
+        let holder = self.locate(kind, None, name).await?;
+        let look = |live| self.read(&holder, Some(Fields::default()), live);
+        Ok(look(false).await?.is_some() || look(true).await?.is_some())
+    }
+
+    /// Deletes the lock if it names this holder.
+    pub(super) async fn release(&self, located: &Located, lock: &Lock) -> Result<(), Failure> {
+        self.remove_if(located, None, |stored| {
+            lock.holder_in(stored).is_ok_and(|holder| holder == lock.holder.name)
+        })
+        .await
+    }
+
+    pub(super) async fn clear(&self, located: &Located) -> Result<(), Failure> {
+        self.remove_if(located, Some(Fields::default()), |_| true).await
+    }
+
+    async fn remove_if(
+        &self,
+        located: &Located,
+        fields: Option<Fields>,
+        may_remove: impl Fn(&Object) -> bool,
+    ) -> Result<(), Failure> {
+        for _ in 0..ATTEMPTS {
+            let stored = self.read(located, fields.clone(), false).await?;
+            let Some(stored) = stored.filter(|stored| may_remove(stored)) else { return Ok(()) };
+            if self.remove_if_unchanged(located, &stored).await? {
+                self.trail.lock().footprint.dropped_locks.push(located.key.clone());
+                return Ok(());
+            }
+        }
+        Err(contended(located))
+    }
+
+    async fn remove_if_unchanged(&self, located: &Located, stored: &Object) -> Result<bool, Failure> {
+        match self.remove(located, stored, Some(&stored.version.to_string())).await {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.code == Code::Conflict => Ok(false),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// A pass that wrote nothing has begun none of the guarded work, so others may have their turn.
+    pub(super) async fn give_back_unused_locks(&self) {
+        let unused = {
+            let mut trail = self.trail.lock();
+            if trail.sent_a_write { Vec::new() } else { std::mem::take(&mut trail.new_locks) }
+        };
+        for lock in unused {
+            let give_back = async {
+                self.release(&self.locate(&Kind::config_map(), None, &lock.name).await?, &lock).await
+            };
+            if let Err(failure) = give_back.await {
+                warn!(
+                    lock = lock.name,
+                    error = failure.message,
+                    "cannot give back a lock; its holder keeps it"
+                );
+            }
+        }
+    }
+}
+
+fn contended(lock: &Located) -> Failure {
+    Failure::new(Code::Conflict, format!("the lock {} keeps changing", lock.key))
+}

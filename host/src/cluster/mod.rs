@@ -1,0 +1,25 @@
+//! Everything that talks to the API server.
+//!
+//! [`Cache`] is shared by all plugins, a [`PluginClient`] adds one plugin's access, and a
+//! [`PassClient`] makes one pass's reads, locks and writes.
+
+mod api;
+mod bodies;
+mod cache;
+mod client;
+mod definitions;
+mod events;
+mod install;
+mod locks;
+mod plan_check;
+mod reader;
+mod schema;
+mod source;
+mod store;
+mod watch;
+mod writer;
+
+pub use api::Api;
+pub use cache::{Cache, Listener, Watch};
+pub use client::{PassClient, PluginClient};
+pub use install::{install_crds, with_clusterctl_label};

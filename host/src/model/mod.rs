@@ -1,0 +1,29 @@
+//! Plain types that every other layer shares. Nothing here does I/O.
+
+mod address;
+mod failure;
+mod fields;
+mod limits;
+mod lock;
+mod manifest;
+mod object;
+mod pass;
+mod plan;
+mod query;
+mod read_set;
+mod redactor;
+mod selector;
+
+pub use address::{Key, Kind, Resource, check_name, check_namespace};
+pub use failure::{Code, Failure};
+pub use fields::Fields;
+pub use limits::Limits;
+pub use lock::{Acquisition, Lock};
+pub use manifest::{Controller, Manifest, ManifestError, Rule};
+pub use object::Object;
+pub use pass::{FailedWrite, Outcome, Request};
+pub use plan::{Event, EventType, Operation, Options, Plan, Target, Write};
+pub use query::{GetQuery, KindInfo, KindQuery, ListQuery};
+pub use read_set::{Change, Delta, Dependency, Footprint, Stamp, Subject};
+pub use redactor::Redactor;
+pub use selector::Selector;

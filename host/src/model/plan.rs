@@ -1,0 +1,106 @@
+//! The writes that a pass stages.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Kind, Lock};
+
+pub type Plan = Vec<Write>;
+
+pub struct Write {
+    pub target: Target,
+    pub operation: Operation,
+    /// Whether the plan goes on if this fails.
+    pub optional: bool,
+}
+
+pub enum Operation {
+    Create(Map<String, Value>),
+    Apply(Map<String, Value>),
+    Patch(Map<String, Value>),
+    PatchStatus(Map<String, Value>),
+    Delete,
+    Evict,
+    AddFinalizer(String),
+    RemoveFinalizer(String),
+    /// The write's target is the object that the Event is about.
+    Event(Event),
+    ReleaseLock(Box<Lock>),
+    ClearLock,
+}
+
+impl Operation {
+    /// The name of the WIT function that staged it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Apply(_) => "apply",
+            Self::Patch(_) => "patch",
+            Self::PatchStatus(_) => "patch-status",
+            Self::Delete => "delete",
+            Self::Evict => "evict",
+            Self::AddFinalizer(_) => "add-finalizer",
+            Self::RemoveFinalizer(_) => "remove-finalizer",
+            Self::Event(_) => "event",
+            Self::ReleaseLock(_) => "release-lock",
+            Self::ClearLock => "clear-lock",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Target {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+impl Target {
+    pub fn named(kind: &Kind, name: &str) -> Self {
+        Self {
+            api_version: kind.api_version.to_string(),
+            kind: kind.name.to_string(),
+            namespace: None,
+            name: name.to_owned(),
+            uid: None,
+            resource_version: None,
+        }
+    }
+
+    /// The target that a whole object names.
+    pub fn of(object: &Map<String, Value>) -> serde_json::Result<Self> {
+        let top = ["apiVersion", "kind"].into_iter().filter_map(|name| Some((name, object.get(name)?)));
+        let metadata = ["namespace", "name", "uid", "resourceVersion"]
+            .into_iter()
+            .filter_map(|name| Some((name, object.get("metadata")?.get(name)?)));
+        serde_json::from_value(top.chain(metadata).map(|(name, value)| (name, value.clone())).collect())
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub severity: EventType,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
+pub enum EventType {
+    Normal,
+    Warning,
+}

@@ -1,0 +1,111 @@
+//! Keeps the Secret values that a pass has handled out of the text that it emits.
+//!
+//! This catches accidents, such as a panic that prints a password. It cannot stop a plugin that
+//! encodes a value on purpose.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+/// Shorter values, such as `true` or a port, would blank out ordinary words.
+const SHORTEST_VALUE: usize = 6;
+/// A line of a PEM block stays recognisable when the text around it is escaped or indented.
+const SHORTEST_LINE: usize = 32;
+const MOST_LINES: usize = 512;
+
+#[derive(Default)]
+pub struct Redactor {
+    /// Longest first, so that a value is hidden before any part of it.
+    values: Mutex<BTreeSet<(Reverse<usize>, String)>>,
+}
+
+impl Redactor {
+    /// Takes a Secret's `data` and `stringData`, either of which may be absent.
+    pub fn learn_secret(&self, data: Option<&Value>, string_data: Option<&Value>) {
+        for encoded in texts(data) {
+            self.learn(encoded);
+            if let Some(text) = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok())
+            {
+                self.learn(&text);
+            }
+        }
+        texts(string_data).for_each(|text| self.learn(text));
+    }
+
+    pub fn learn(&self, value: &str) {
+        let value = value.trim();
+        if value.len() < SHORTEST_VALUE {
+            return;
+        }
+        let escaped = value.contains(['"', '\\']).then(|| value.escape_debug().to_string());
+        let lines =
+            value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.contains(' '));
+        let forms = lines.take(MOST_LINES).chain([value]).map(str::to_owned).chain(escaped);
+        self.values.lock().extend(forms.map(|form| (Reverse(form.len()), form)));
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        self.values.lock().iter().fold(text.to_owned(), |text, (_, value)| {
+            if text.contains(value) { text.replace(value, "[redacted]") } else { text }
+        })
+    }
+
+    /// Scrubs the free text of a status. Names and addresses there are data, and stay.
+    pub fn scrub_status(&self, status: &mut Value) {
+        match status {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_status(item)),
+            Value::Object(members) => {
+                for (name, value) in members {
+                    match value {
+                        Value::String(text) if name == "message" || name == "failureMessage" => {
+                            *text = self.scrub(text);
+                        }
+                        other => self.scrub_status(other),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn texts(map: Option<&Value>) -> impl Iterator<Item = &str> {
+    map.and_then(Value::as_object).into_iter().flat_map(|map| map.values()).filter_map(Value::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_hidden_as_text_as_base64_and_escaped() {
+        let redactor = Redactor::default();
+        let encoded = STANDARD.encode("pass\"word\n");
+        redactor.learn_secret(Some(&json!({"a": encoded})), Some(&json!({"port": "443"})));
+        let text = format!("pass\"word, {:?}, {encoded}, 443", "pass\"word");
+        assert_eq!(redactor.scrub(&text), "[redacted], \"[redacted]\", [redacted], 443");
+    }
+
+    #[test]
+    fn a_key_is_hidden_line_by_line() {
+        let redactor = Redactor::default();
+        let line = "A".repeat(64);
+        redactor.learn(&format!("-----BEGIN KEY-----\n{line}\n-----END KEY-----\n"));
+        assert_eq!(redactor.scrub(&format!("got {line}\\n")), "got [redacted]\\n");
+    }
+
+    #[test]
+    fn only_the_messages_of_a_status_are_scrubbed() {
+        let redactor = Redactor::default();
+        redactor.learn("192.0.2.1");
+        let mut status = json!({"address": "192.0.2.1", "conditions": [{"message": "at 192.0.2.1"}]});
+        redactor.scrub_status(&mut status);
+        assert_eq!(status, json!({"address": "192.0.2.1", "conditions": [{"message": "at [redacted]"}]}));
+    }
+}

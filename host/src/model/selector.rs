@@ -1,0 +1,150 @@
+//! Which objects a list selects.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Object;
+use super::fields::parse_pointer;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selector {
+    pub labels: LabelSelector,
+    pub fields: FieldSelector,
+}
+
+impl Selector {
+    /// Fields that a metadata-only object lacks count as matching.
+    pub fn may_match(&self, object: &Object) -> bool {
+        self.labels.matches(object) && self.fields.may_match(object)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct LabelSelector {
+    match_labels: BTreeMap<String, String>,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelSelector {
+    fn matches(&self, object: &Object) -> bool {
+        self.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| {
+                let label = object.label(&requirement.key);
+                let is_listed =
+                    label.is_some_and(|label| requirement.values.iter().any(|value| value == label));
+                match requirement.operator {
+                    Operator::In => is_listed,
+                    Operator::NotIn => !is_listed,
+                    Operator::Exists => label.is_some(),
+                    Operator::DoesNotExist => label.is_none(),
+                }
+            })
+    }
+
+    /// A selector for the API server that takes in at least what this one does. Text that would be
+    /// syntax there is left out, and so are expressions.
+    pub fn narrowing(&self) -> String {
+        let is_plain =
+            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+        let plain = self.match_labels.iter().filter(|(key, value)| is_plain(key) && is_plain(value));
+        plain.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// JSON Pointers and the values that they must equal. An absent field equals null.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Value>")]
+pub struct FieldSelector(BTreeMap<String, Value>);
+
+impl TryFrom<BTreeMap<String, Value>> for FieldSelector {
+    type Error = String;
+
+    fn try_from(terms: BTreeMap<String, Value>) -> Result<Self, String> {
+        terms.keys().try_for_each(|pointer| parse_pointer(pointer).map(drop))?;
+        Ok(Self(terms))
+    }
+}
+
+impl FieldSelector {
+    pub fn only_metadata(&self) -> bool {
+        self.0.keys().all(|pointer| is_in_metadata(pointer))
+    }
+
+    fn may_match(&self, object: &Object) -> bool {
+        if self.0.is_empty() {
+            return true;
+        }
+        let value = object.value().unwrap_or_default();
+        self.0.iter().all(|(pointer, expected)| {
+            (object.partial && !is_in_metadata(pointer))
+                || value.pointer(pointer).unwrap_or(&Value::Null) == expected
+        })
+    }
+}
+
+fn is_in_metadata(pointer: &str) -> bool {
+    pointer.starts_with("/metadata/")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn selects(labels: Value, fields: Value) -> bool {
+        let object =
+            Object::example("w", "u", 1, json!({"metadata": {"labels": {"a": "1"}}, "spec": {"size": 3}}));
+        Selector { labels: from_value(labels).unwrap(), fields: from_value(fields).unwrap() }
+            .may_match(&object)
+    }
+
+    #[test]
+    fn labels_select_as_in_kubernetes() {
+        for (key, operator, values, expected) in [
+            ("a", "In", json!(["1", "2"]), true),
+            ("b", "In", json!(["1"]), false),
+            ("a", "NotIn", json!(["1"]), false),
+            ("b", "NotIn", json!(["1"]), true),
+            ("a", "Exists", json!([]), true),
+            ("a", "DoesNotExist", json!([]), false),
+        ] {
+            let labels = json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+            assert_eq!(selects(labels, json!({})), expected, "{key} {operator}");
+        }
+        assert!(selects(json!({"matchLabels": {"a": "1"}}), json!({})));
+        assert!(!selects(json!({"matchLabels": {"a": "1", "b": ""}}), json!({})));
+    }
+
+    #[test]
+    fn fields_select_by_equality() {
+        assert!(selects(json!({}), json!({"/spec/size": 3, "/spec/absent": null})));
+        assert!(!selects(json!({}), json!({"/spec/size": "3"})));
+    }
+
+    #[test]
+    fn label_text_never_becomes_selector_syntax() {
+        let labels: LabelSelector = from_value(json!({"matchLabels": {"a": "1", "b": "2,c!=3"}})).unwrap();
+        assert_eq!(labels.narrowing(), "a=1");
+    }
+}

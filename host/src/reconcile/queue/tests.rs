@@ -1,0 +1,150 @@
+use super::*;
+use crate::model::{Key, Kind};
+
+const DONE: Verdict = Verdict::Done { resync: Duration::from_secs(600) };
+
+struct Bench {
+    queue: Queue,
+    now: Instant,
+}
+
+impl Bench {
+    fn new(slots: usize, lanes: &[(&str, usize)]) -> Self {
+        let mut queue = Queue::new(slots);
+        lanes.iter().for_each(|(plugin, limit)| queue.open_lane((*plugin).into(), *limit));
+        Self { queue, now: Instant::now() }
+    }
+
+    /// One plugin, whose object `a` is in a pass.
+    fn running() -> (Self, Work) {
+        let mut bench = Self::new(4, &[("p", 4)]);
+        bench.wake("p", "a", Priority::Change);
+        let work = bench.next().unwrap();
+        (bench, work)
+    }
+
+    fn wake(&mut self, plugin: &str, name: &str, priority: Priority) {
+        self.queue.wake(&Work::example(plugin, name), priority, None);
+    }
+
+    fn next(&mut self) -> Option<Work> {
+        self.queue.next(self.now)
+    }
+
+    fn finish(&mut self, work: &Work, verdict: Verdict) {
+        self.queue.finish(work, verdict, &Footprint::default(), self.now);
+    }
+
+    /// Moves the clock to the next timer, and says how far.
+    fn sleep(&mut self) -> Duration {
+        let until = self.queue.next_timer().unwrap();
+        until - std::mem::replace(&mut self.now, until)
+    }
+
+    fn drain(&mut self) -> Vec<Work> {
+        std::iter::from_fn(|| self.next().inspect(|work| self.finish(work, DONE))).collect()
+    }
+}
+
+fn stamp(version: u64) -> Stamp {
+    Stamp { kind: Kind::config_map(), key: Key::new("ns", "map"), version: Some(version) }
+}
+
+#[test]
+fn an_object_woken_during_its_pass_runs_once_more_afterwards() {
+    let (mut bench, work) = Bench::running();
+    bench.wake("p", "a", Priority::Change);
+    bench.wake("p", "a", Priority::Change);
+    assert_eq!(bench.next(), None);
+    bench.finish(&work, DONE);
+    assert_eq!(bench.drain(), [work]);
+}
+
+#[test]
+fn a_change_overtakes_resyncs_but_cannot_starve_them() {
+    let mut bench = Bench::new(1, &[("p", 1)]);
+    bench.wake("p", "old", Priority::Resync);
+    bench.wake("p", "0", Priority::Resync);
+    (0..20).for_each(|name| bench.wake("p", &name.to_string(), Priority::Change));
+    let order = bench.drain();
+    assert_eq!(order.len(), 21);
+    assert_eq!(order[0], Work::example("p", "0"));
+    assert_eq!(order[RESYNC_TURN as usize - 1], Work::example("p", "old"));
+}
+
+#[test]
+fn plugins_take_turns_however_long_their_queues() {
+    let mut bench = Bench::new(1, &[("busy", 1), ("quiet", 1)]);
+    (0..100).for_each(|name| bench.wake("busy", &name.to_string(), Priority::Change));
+    (0..3).for_each(|name| bench.wake("quiet", &name.to_string(), Priority::Change));
+    assert_eq!(bench.drain()[..6].iter().filter(|work| &*work.plugin == "quiet").count(), 3);
+}
+
+#[test]
+fn a_plugin_whose_passes_hang_leaves_the_others_their_slots() {
+    let mut bench = Bench::new(8, &[("stuck", 100), ("small", 2)]);
+    for plugin in ["stuck", "small"] {
+        (0..100).for_each(|name| bench.wake(plugin, &name.to_string(), Priority::Change));
+    }
+    let started: Vec<_> = std::iter::from_fn(|| bench.next()).collect();
+    let count = |plugin| started.iter().filter(|work| &*work.plugin == plugin).count();
+    assert_eq!((count("stuck"), count("small")), (4, 2));
+}
+
+#[test]
+fn backoff_doubles_up_to_a_ceiling_and_a_success_resets_it() {
+    let (mut bench, work) = Bench::running();
+    let mut retry_after = |verdict| {
+        bench.finish(&work, verdict);
+        assert_eq!(bench.next(), None);
+        let slept = bench.sleep();
+        assert!(bench.next().is_some());
+        slept
+    };
+    let is_about = |slept: Duration, millis| {
+        (1.0..=1.1).contains(&slept.div_duration_f64(Duration::from_millis(millis)))
+    };
+    for millis in [50, 100, 200, 400] {
+        assert!(is_about(retry_after(Verdict::Failed), millis));
+    }
+    assert!(is_about((0..100).map(|_| retry_after(Verdict::Failed)).last().unwrap(), 300_000));
+    assert!(is_about(retry_after(DONE), 600_000));
+    assert!(is_about(retry_after(Verdict::Failed), 50));
+    assert_eq!(retry_after(Verdict::Again(Duration::from_secs(7))), Duration::from_secs(7));
+}
+
+#[test]
+fn only_someone_elses_change_cuts_a_backoff_short() {
+    let footprint = Footprint { writes: vec![stamp(1)], ..Footprint::default() };
+    for (verdict, cause, runs_at_once) in
+        [(Verdict::Failed, 1, false), (Verdict::Failed, 2, true), (DONE, 1, true)]
+    {
+        let (mut bench, work) = Bench::running();
+        bench.queue.wake(&work, Priority::Change, Some(&stamp(cause)));
+        bench.queue.finish(&work, verdict, &footprint, bench.now);
+        assert_eq!(bench.next().is_some(), runs_at_once, "{verdict:?} {cause}");
+    }
+}
+
+#[test]
+fn letting_go_of_a_lock_does_not_wake_the_pass_that_did_it() {
+    let (mut bench, work) = Bench::running();
+    bench.queue.wake(&work, Priority::Change, Some(&stamp(1)));
+    bench.queue.finish(
+        &work,
+        DONE,
+        &Footprint { writes: vec![stamp(1)], dropped_locks: vec![stamp(1).key] },
+        bench.now,
+    );
+    assert_eq!(bench.next(), None);
+}
+
+#[test]
+fn a_deleted_object_leaves_nothing_behind() {
+    let (mut bench, work) = Bench::running();
+    bench.finish(&work, DONE);
+    bench.wake("p", "a", Priority::Change);
+    bench.next();
+    bench.finish(&work, Verdict::Gone);
+    assert!(bench.queue.entries.is_empty() && bench.queue.timers.is_empty());
+}

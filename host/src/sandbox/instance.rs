@@ -1,0 +1,129 @@
+//! The host's side of one instance: what it has staged, and what it has used.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytesize::ByteSize;
+use wasmtime::ResourceLimiter;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::types;
+use super::cpu::Meter;
+use super::{Fault, World};
+use crate::model::{Failure, Limits, Plan};
+
+const MOST_WASI_HANDLES: usize = 1024;
+const MOST_RANDOM_BYTES: u64 = 1 << 20;
+
+pub(super) struct Instance {
+    /// `None` in `describe`.
+    world: Option<Arc<dyn World>>,
+    pub limits: Arc<Limits>,
+    pub plan: Plan,
+    pub cpu: Meter,
+    pub used: Usage,
+    /// Standard output and error, together.
+    pub output: MemoryOutputPipe,
+    wasi: WasiCtx,
+    handles: ResourceTable,
+}
+
+#[derive(Default)]
+pub(super) struct Usage {
+    calls: u64,
+    memory: u64,
+    table_elements: usize,
+    pub read: u64,
+    pub plan: u64,
+    pub log: u64,
+}
+
+/// Adds to a tally of bytes.
+pub(super) fn spend(used: &mut u64, bytes: usize, name: &'static str, limit: ByteSize) -> Result<(), Fault> {
+    *used = used.saturating_add(bytes as u64);
+    if *used > limit.as_u64() { Err(Fault::size_limit(name, limit)) } else { Ok(()) }
+}
+
+impl Instance {
+    pub fn new(world: Option<Arc<dyn World>>, limits: Arc<Limits>) -> Self {
+        // One byte more than allowed, so that a full pipe shows a flood.
+        let output = MemoryOutputPipe::new((limits.log_size.as_u64() as usize).saturating_add(1));
+        let now = world.as_ref().map_or_else(SystemTime::now, |world| world.now());
+        let wasi = WasiCtx::builder()
+            .stdout(output.clone())
+            .stderr(output.clone())
+            .wall_clock(StillClock(now))
+            .max_random_size(MOST_RANDOM_BYTES)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(MOST_WASI_HANDLES);
+        Self {
+            world,
+            limits,
+            plan: Plan::new(),
+            cpu: Meter::default(),
+            used: Usage::default(),
+            output,
+            wasi,
+            handles,
+        }
+    }
+
+    /// Every import starts here.
+    pub fn enter(&mut self) -> Result<Arc<dyn World>, Fault> {
+        self.used.calls += 1;
+        if self.used.calls > self.limits.host_calls {
+            return Err(Fault::limit("hostCalls", self.limits.host_calls));
+        }
+        self.world.clone().ok_or(Fault::NoWorld)
+    }
+}
+
+impl types::Host for Instance {}
+
+impl From<Failure> for types::Error {
+    fn from(failure: Failure) -> Self {
+        Self { code: failure.code.as_str().to_owned(), message: failure.message }
+    }
+}
+
+impl WasiView for Instance {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+    }
+}
+
+/// Limits hold for all of a component's memories and tables together. Going over one is a trap, so
+/// that the error names the limit and not whatever the guest's allocator does next.
+impl ResourceLimiter for Instance {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        spend(&mut self.used.memory, desired.saturating_sub(current), "memory", self.limits.memory)?;
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.used.table_elements = self.used.table_elements.saturating_add(desired.saturating_sub(current));
+        if self.used.table_elements > self.limits.table_elements {
+            return Err(Fault::limit("tableElements", self.limits.table_elements).into());
+        }
+        Ok(true)
+    }
+}
+
+/// One time for a whole pass, so that its plan follows from its inputs.
+struct StillClock(SystemTime);
+
+impl HostWallClock for StillClock {
+    fn resolution(&self) -> Duration {
+        Duration::from_nanos(1)
+    }
+
+    fn now(&self) -> Duration {
+        self.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+}

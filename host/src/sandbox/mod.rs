@@ -1,0 +1,26 @@
+//! Runs guests, each call in a fresh instance and within limits.
+//!
+//! There are three lifetimes: the [`Sandbox`] (the engine), a [`Guest`] (one compiled plugin), and
+//! an instance (one call). All that a guest learns comes from the [`World`] that it is given.
+
+mod bindings;
+mod compiler;
+mod cpu;
+mod engine;
+mod fault;
+mod guest;
+mod instance;
+mod locks;
+mod log;
+mod machine_code;
+mod objects;
+mod pki;
+mod plan;
+mod world;
+
+pub use compiler::{CompileError, serve_compile};
+pub use engine::{INSTANCES, Sandbox};
+pub use fault::Fault;
+pub use guest::{Guest, LinkError};
+pub use pki::off_thread;
+pub use world::{Timed, World};
