@@ -42,6 +42,7 @@ mod error;
 mod json;
 mod lock;
 mod meta;
+mod names;
 mod object;
 pub mod pki;
 mod plan;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::{decode, encode};
-use crate::{Context, DynamicObject, Error, Resource, Result};
+use crate::{Context, DynamicObject, Resource, Result, names};
 
 impl Context {
     /// One object, or none if it does not exist. A name will do for the query.
@@ -38,8 +38,8 @@ impl Context {
 
     /// What a kind's CRD says about it, or none if there is no such CRD.
     pub fn kind(&mut self, group: &str, kind: &str) -> Result<Option<KindInfo>> {
-        check_name("API group", group)?;
-        check_name("kind", kind)?;
+        names::check_group(group)?;
+        names::check_kind(kind)?;
         let answer = self.imports.kind(&json!({"group": group, "kind": kind}))?;
         answer.map(|bytes| decode("the host's description of a kind", &bytes)).transpose()
     }
@@ -51,7 +51,7 @@ impl Context {
         fields: &[&str],
         query: Get,
     ) -> Result<Option<T>> {
-        check_name("name", &query.name).map_err(|error| error.context(kind))?;
+        names::check_name(&query.name).map_err(|error| error.context(kind))?;
         let mut request = query.options.request(api_version, kind, fields)?;
         request["name"] = query.name.as_str().into();
         let answer = self.imports.get(&request)?;
@@ -80,15 +80,6 @@ impl Context {
     }
 }
 
-/// Names often come from a user's spec, and the host traps on one that cannot be part of a URL.
-fn check_name(what: &str, name: &str) -> Result<()> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._:@".contains(c);
-    if matches!(name, "" | "." | "..") || name.len() > 253 || !name.chars().all(is_allowed) {
-        return Err(Error::invalid(format!("{name:?} is not a valid {what}")));
-    }
-    Ok(())
-}
-
 #[derive(Clone, Debug, Default)]
 struct Options {
     namespace: Option<String>,
@@ -98,11 +89,11 @@ struct Options {
 
 impl Options {
     fn request(&self, api_version: &str, kind: &str, default_fields: &[&str]) -> Result<Value> {
-        api_version.splitn(2, '/').try_for_each(|part| check_name("API group or version", part))?;
-        check_name("kind", kind)?;
+        names::check_api_version(api_version)?;
+        names::check_kind(kind)?;
         let mut request = json!({"apiVersion": api_version, "kind": kind});
         if let Some(namespace) = &self.namespace {
-            check_name("namespace", namespace)?;
+            names::check_namespace(namespace)?;
             request["namespace"] = namespace.as_str().into();
         }
         match &self.fields {

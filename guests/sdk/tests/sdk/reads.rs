@@ -93,11 +93,14 @@ fn a_secret_read_without_a_type_stays_out_of_debug_output() {
 
 #[test]
 fn a_name_that_would_trap_in_the_host_is_an_error() {
-    for name in ["", "..", "a/b", "a%2Fb", "a?b", "a b", "*"] {
-        for query in [Get::named(name), Get::named("fine").in_namespace(name)] {
-            let mut host = host(move |cx, _| cx.get::<Secret>(query.clone()).map(drop));
-            assert_eq!(run(&mut host).result.unwrap_err().code(), code::INVALID, "{name:?}");
-        }
+    let names = ["", "..", "a/b", "a%2Fb"].map(|name| ("v1", "Secret", Get::named(name)));
+    let namespaces =
+        ["", "*", "Team", "a.b"].map(|space| ("v1", "Secret", Get::named("x").in_namespace(space)));
+    let kinds =
+        [("a/b/v1", "Box"), ("/v1", "Box"), ("v1", "A Box")].map(|(api, kind)| (api, kind, Get::named("x")));
+    for (api_version, kind, query) in names.into_iter().chain(namespaces).chain(kinds) {
+        let mut host = host(move |cx, _| cx.get_dynamic(api_version, kind, query.clone()).map(drop));
+        assert_eq!(run(&mut host).result.unwrap_err().code(), code::INVALID);
     }
 }
 
