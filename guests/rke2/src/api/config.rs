@@ -168,6 +168,7 @@ impl Resource for Rke2ConfigTemplate {
     }
 }
 
+/// The pattern.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct TemplateSpec {
     pub template: Template,
