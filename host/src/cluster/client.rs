@@ -93,6 +93,10 @@ impl Located {
     pub fn kind(&self) -> &Kind {
         &self.place.resource.kind
     }
+
+    pub fn identity(&self) -> (Kind, Key) {
+        (self.kind().clone(), self.key.clone())
+    }
 }
 
 impl PassClient {

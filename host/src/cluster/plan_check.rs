@@ -1,49 +1,16 @@
 //! Checks a whole plan before any of it is applied.
 
-use std::collections::HashMap;
-
 use serde_json::{Map, Value};
 
 use super::PassClient;
 use super::client::Located;
-use crate::model::{Code, FailedWrite, Failure, Key, Kind, Operation, Write};
+use super::preconditions::Versions;
+use crate::model::{Code, FailedWrite, Failure, Kind, Operation, Write};
 
 pub(super) struct Step<'a> {
     pub index: usize,
     pub write: &'a Write,
     pub located: Located,
-}
-
-/// The resourceVersion that each object must have at its next write.
-///
-/// A version stated anywhere in the plan guards all of the plan's writes to that object. Otherwise
-/// an unguarded first write could carry someone else's change past a guarded second one.
-#[derive(Default)]
-pub(super) struct Versions(HashMap<(Kind, Key), String>);
-
-impl Versions {
-    pub fn required(&self, located: &Located) -> Option<&str> {
-        self.0.get(&identity(located)).map(String::as_str)
-    }
-
-    pub fn require(&mut self, located: &Located, version: u64) {
-        self.0.insert(identity(located), version.to_string());
-    }
-
-    /// Moves a requirement past one of the plan's own writes.
-    pub fn carry(&mut self, located: &Located, version: u64) {
-        if self.required(located).is_some() {
-            self.require(located, version);
-        }
-    }
-
-    pub fn forget(&mut self, located: &Located) {
-        self.0.remove(&identity(located));
-    }
-}
-
-fn identity(located: &Located) -> (Kind, Key) {
-    (located.kind().clone(), located.key.clone())
 }
 
 impl PassClient {
@@ -76,7 +43,7 @@ impl PassClient {
 
         if !matches!(write.operation, Operation::Event(_) | Operation::Create(_))
             && let Some(stated) = target.resource_version.as_ref().filter(|stated| !stated.is_empty())
-            && versions.0.entry(identity(&located)).or_insert_with(|| stated.clone()) != stated
+            && !versions.state(&located, stated)
         {
             return Err(Failure::new(Code::Conflict, "the object changed between two reads of this pass"));
         }
@@ -84,7 +51,7 @@ impl PassClient {
             let creates_it = |step: &Step| {
                 matches!(step.write.operation, Operation::Create(_))
                     && !step.write.optional
-                    && identity(&step.located) == identity(&located)
+                    && step.located.identity() == located.identity()
             };
             if holds_list(patch) && versions.required(&located).is_none() && !earlier.iter().any(creates_it) {
                 return Err(Failure::invalid("a merge patch that replaces a list needs a resourceVersion"));

@@ -27,20 +27,20 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 pub(super) async fn run(source: Arc<Source>) {
+    let mut on_sync = Change::Available(&source.kind);
     loop {
         let resource = Arc::new(discover(&source).await);
-        announce(&source, State { resource: Some(resource.clone()), synced: false, problem: None });
+        source.state.send_replace(State { resource: Some(resource.clone()), synced: false, problem: None });
+        source.shared.listener.changed(Change::Available(&source.kind));
         let _ = source.started.subscribe().wait_for(|started| *started).await;
-        let gone = follow(&source, &resource).await;
+
+        let gone = follow(&source, &resource, on_sync).await;
         source.state.send_replace(State { resource: None, synced: false, problem: Some(gone) });
         source.update(Store::reset);
+        on_sync = Change::Reset(&source.kind);
+        source.shared.listener.changed(on_sync);
         sleep(FIRST_PAUSE).await;
     }
-}
-
-fn announce(source: &Source, state: State) {
-    source.state.send_replace(state);
-    source.shared.listener.changed(Change::Available(&source.kind));
 }
 
 /// Waits for the kind to be served.
@@ -65,12 +65,19 @@ async fn discover(source: &Source) -> Resource {
 }
 
 /// Lists and watches until the kind is no longer served.
-async fn follow(source: &Source, resource: &Arc<Resource>) -> Failure {
+async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Failure {
     let namespace = source.shared.namespace.as_deref().filter(|_| resource.namespaced).unwrap_or_default();
     let (mut position, mut pauses) = (None, Pauses::default());
     loop {
         let began = Instant::now();
-        match catch_up(source, resource, namespace, &mut position).await {
+        let catch_up = async {
+            let from = match position {
+                Some(version) => version,
+                None => *position.insert(relist(source, resource, namespace, on_sync).await?),
+            };
+            watch(source, watch_call(source, resource, namespace, from), &mut position).await
+        };
+        match catch_up.await {
             Ok(()) => {}
             Err(failure) if failure.code == Code::UnknownKind => {
                 return Failure::new(
@@ -101,23 +108,17 @@ fn report(source: &Source, failure: Failure) {
     }
 }
 
-/// One watch request, after a list if there is no position to resume from.
-async fn catch_up(
-    source: &Source,
-    resource: &Arc<Resource>,
-    namespace: &str,
-    position: &mut Option<u64>,
-) -> Result<(), Failure> {
-    let from = match *position {
-        Some(version) => version,
-        None => *position.insert(relist(source, resource, namespace).await?),
-    };
+fn watch_call(source: &Source, resource: &Resource, namespace: &str, from: u64) -> Call {
     let call = Call::collection(Method::GET, resource, namespace)
         .parameter("watch", "true")
         .parameter("allowWatchBookmarks", "true")
         .parameter("resourceVersion", &from.to_string())
         .parameter("timeoutSeconds", &fastrand::u32(300..600).to_string());
-    let call = if source.metadata_only { call.accept(METADATA) } else { call };
+    if source.metadata_only { call.accept(METADATA) } else { call }
+}
+
+/// One watch request. It leaves the version to resume from, or `None` if that takes a list.
+async fn watch(source: &Source, call: Call, position: &mut Option<u64>) -> Result<(), Failure> {
     let mut body = source.shared.api.open(call).await.inspect_err(|failure| {
         // Some servers refuse an expired version outright, with no event.
         position.take_if(|_| failure.code == Code::Invalid);
@@ -144,12 +145,18 @@ async fn catch_up(
     Ok(())
 }
 
-async fn relist(source: &Source, resource: &Arc<Resource>, namespace: &str) -> Result<u64, Failure> {
+async fn relist(
+    source: &Source,
+    resource: &Resource,
+    namespace: &str,
+    on_sync: Change<'_>,
+) -> Result<u64, Failure> {
     let (version, objects) = source.list_live(resource, namespace, "").await?;
     debug!(kind = source.kind.to_string(), objects = objects.len(), "listed");
     source.update(|store| store.replace(version, objects));
     if !source.state.borrow().synced {
-        announce(source, State { resource: Some(resource.clone()), synced: true, problem: None });
+        source.state.send_modify(|state| (state.synced, state.problem) = (true, None));
+        source.shared.listener.changed(on_sync);
     }
     count_crd_change(source);
     Ok(version)

@@ -1,53 +1,26 @@
-//! Applies a checked plan in order, and records each reply in the cache.
+//! Applies a checked plan in order, leaving out the writes that would change nothing.
 
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use bytes::Bytes;
 use http::Method;
 use serde_json::{Map, Value, json};
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::PassClient;
-use super::api::{Call, decode};
+use super::api::Call;
 use super::client::Located;
 use super::definitions::Definitions;
-use super::plan_check::{Step, Versions};
-use crate::model::{Code, Dependency, FailedWrite, Failure, Kind, Object, Operation, Stamp, Write};
+use super::lifecycle::Lifecycle;
+use super::plan_check::Step;
+use super::preconditions::{Preconditions, Versions};
+use crate::model::{Code, Dependency, FailedWrite, Failure, Kind, Object, Operation, Write};
 
-/// How often a step that the host itself works out is tried again after losing a race.
+/// How often a step that the host itself works out is tried, if it keeps losing races.
 pub(super) const ATTEMPTS: usize = 4;
 
-/// What a write requires of the stored object.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Preconditions<'a> {
-    pub uid: Option<&'a str>,
-    pub version: Option<&'a str>,
-}
-
-impl Preconditions<'_> {
-    fn hold_for(self, object: &Object) -> bool {
-        self.uid.is_none_or(|uid| uid == &*object.uid)
-            && self.version.is_none_or(|version| version == object.version.to_string())
-    }
-
-    fn json(self) -> Value {
-        let members = [("uid", self.uid), ("resourceVersion", self.version)];
-        Value::Object(
-            members.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(),
-        )
-    }
-
-    /// The body with these, and no others, in its metadata.
-    fn added_to(self, body: &Value) -> Value {
-        let mut body = body.clone();
-        if !body["metadata"].is_object() {
-            body["metadata"] = json!({});
-        }
-        json_patch::merge(&mut body["metadata"], &json!({"uid": self.uid, "resourceVersion": self.version}));
-        body
-    }
-}
+/// The object after a write, or `None` if nothing was sent or the object is gone.
+type Written = Result<Option<Arc<Object>>, Failure>;
 
 impl PassClient {
     /// Stops at the first write that fails and is not optional.
@@ -73,33 +46,30 @@ impl PassClient {
         let Step { write, located, .. } = step;
         let required = versions.required(located).map(str::to_owned);
         let uid = write.target.uid.as_deref().filter(|uid| !uid.is_empty());
-        let preconditions = Preconditions { uid, version: required.as_deref() };
+        let stated = Preconditions { uid, version: required.as_deref() };
         let written = match &write.operation {
             Operation::Create(object) => {
-                let created = self.create(located, &Value::Object(object.clone())).await;
-                self.trail.lock().sent_a_write = true;
-                versions.require(located, created?.version);
+                self.note_planned_write();
+                versions.require(located, self.create(located, &json!(object)).await?.version);
                 None
             }
-            Operation::Apply(object) => self.server_side_apply(located, object, preconditions).await?,
-            Operation::Patch(patch) => self.patch(located, None, &json!(patch), preconditions).await?,
+            Operation::Apply(object) => self.server_side_apply(located, object, stated).await?,
+            Operation::Patch(patch) => self.patch(located, None, json!(patch), stated).await?,
             Operation::PatchStatus(status) => {
                 let mut patch = json!({"status": status});
                 self.redactor.scrub_status(&mut patch);
-                self.patch(located, Some("status"), &patch, preconditions).await?
+                self.patch(located, Some("status"), patch, stated).await?
             }
-            Operation::AddFinalizer(name) => self.set_finalizer(located, name, true, preconditions).await?,
-            Operation::RemoveFinalizer(name) => {
-                self.set_finalizer(located, name, false, preconditions).await?
-            }
+            Operation::AddFinalizer(name) => self.set_finalizer(located, name, true, stated).await?,
+            Operation::RemoveFinalizer(name) => self.set_finalizer(located, name, false, stated).await?,
             Operation::Delete => {
-                let terminating = self.delete(located, preconditions).await?;
+                let terminating = self.delete(located, stated).await?;
                 if terminating.is_none() {
                     versions.forget(located);
                 }
                 terminating
             }
-            Operation::Evict => return self.evict(located, preconditions).await,
+            Operation::Evict => return self.evict(located, stated).await,
             Operation::Event(event) => {
                 return self.send_event(located.kind(), &located.key, uid, event).await;
             }
@@ -110,32 +80,26 @@ impl PassClient {
         Ok(())
     }
 
-    pub(super) async fn create(&self, located: &Located, object: &Value) -> Result<Arc<Object>, Failure> {
-        let call = Call::collection(Method::POST, &located.place.resource, &located.key.namespace);
-        let call = self.managed(call).json(&Preconditions::default().added_to(object));
-        self.record(located, &self.send(located, call).await?)
-    }
-
     /// Without `managedFields` an apply cannot be judged, but a repeat on the same version can.
     async fn server_side_apply(
         &self,
         located: &Located,
         object: &Map<String, Value>,
-        preconditions: Preconditions<'_>,
-    ) -> Result<Option<Arc<Object>>, Failure> {
+        stated: Preconditions<'_>,
+    ) -> Written {
         let object = Preconditions::default().added_to(&json!(object));
         let digest = digest(&SHA256, format!("{}\n{object}", located.key).as_bytes()).as_ref().to_vec();
         let led_to = self.plugin.applied.lock().get(&digest).copied();
         let is_repeat = || async {
-            let cached = self.cached(located, false).await.flatten();
-            cached.is_some_and(|cached| Some(cached.version) == led_to && preconditions.hold_for(&cached))
+            let cached = cached(located, false).await.flatten();
+            cached.is_some_and(|cached| Some(cached.version) == led_to && stated.hold_for(&cached))
         };
         if self.can_skip(located, is_repeat).await {
             return Ok(None);
         }
+        self.note_planned_write();
         let call = Call::object(Method::PATCH, &located.place.resource, &located.key);
-        let call = self.managed(call).apply(&preconditions.added_to(&object));
-        let applied = self.record(located, &self.send_planned(located, call).await?)?;
+        let applied = self.store(located, call.apply(&stated.added_to(&object))).await?;
         self.plugin.applied.lock().put(digest, applied.version);
         Ok(Some(applied))
     }
@@ -144,16 +108,53 @@ impl PassClient {
         &self,
         located: &Located,
         subresource: Option<&str>,
+        patch: Value,
+        stated: Preconditions<'_>,
+    ) -> Written {
+        // The server ignores a UID in a status patch, so a resourceVersion has to stand in for it.
+        if stated.uid.is_some() && stated.version.is_none() {
+            return self.patch_current(located, subresource, stated, |_| Ok(patch.clone())).await;
+        }
+        self.send_patch(located, subresource, &patch, stated).await
+    }
+
+    /// Patches the object as it is now, and tries again if it changes in between.
+    async fn patch_current(
+        &self,
+        located: &Located,
+        subresource: Option<&str>,
+        stated: Preconditions<'_>,
+        patch_for: impl Fn(&Object) -> Result<Value, Failure>,
+    ) -> Written {
+        let mut attempts_left = if stated.version.is_some() { 1 } else { ATTEMPTS };
+        loop {
+            let gone =
+                || Failure::new(Code::NotFound, format!("{} is gone, or has another UID", located.key));
+            let current = current(located, stated).await?.ok_or_else(gone)?;
+            let seen = current.version.to_string();
+            let pinned = Preconditions { uid: Some(&current.uid), version: stated.version.or(Some(&seen)) };
+            attempts_left -= 1;
+            match self.send_patch(located, subresource, &patch_for(&current)?, pinned).await {
+                Err(failure) if failure.code == Code::Conflict && attempts_left > 0 => {}
+                result => return result,
+            }
+        }
+    }
+
+    async fn send_patch(
+        &self,
+        located: &Located,
+        subresource: Option<&str>,
         patch: &Value,
         preconditions: Preconditions<'_>,
-    ) -> Result<Option<Arc<Object>>, Failure> {
+    ) -> Written {
         if self.can_skip(located, || self.changes_nothing(located, patch, preconditions)).await {
             return Ok(None);
         }
+        self.note_planned_write();
         let call = Call::object(Method::PATCH, &located.place.resource, &located.key);
-        let call = self.managed(subresource.into_iter().fold(call, Call::below));
-        let reply = self.send_planned(located, call.merge_patch(&preconditions.added_to(patch))).await?;
-        self.record(located, &reply).map(Some)
+        let call = subresource.into_iter().fold(call, Call::below);
+        self.store(located, call.merge_patch(&preconditions.added_to(patch))).await.map(Some)
     }
 
     async fn changes_nothing(
@@ -162,8 +163,7 @@ impl PassClient {
         patch: &Value,
         preconditions: Preconditions<'_>,
     ) -> bool {
-        let cached =
-            self.cached(located, true).await.flatten().filter(|cached| preconditions.hold_for(cached));
+        let cached = cached(located, true).await.flatten().filter(|cached| preconditions.hold_for(cached));
         let Some(before) = cached.and_then(|cached| cached.value()) else { return false };
         let mut after = before.clone();
         json_patch::merge(&mut after, patch);
@@ -186,18 +186,8 @@ impl PassClient {
         name: &str,
         present: bool,
         stated: Preconditions<'_>,
-    ) -> Result<Option<Arc<Object>>, Failure> {
-        let mut attempts_left = if stated.version.is_some() { 1 } else { ATTEMPTS };
-        loop {
-            let current = match self.cached(located, false).await.flatten() {
-                Some(cached) if stated.hold_for(&cached) => Some(cached),
-                _ => located.place.watch.fetch(&located.key).await?,
-            };
-            let Some(current) = current.filter(|current| stated.uid.is_none_or(|uid| uid == &*current.uid))
-            else {
-                let gone = Failure::new(Code::NotFound, format!("{} does not exist", located.key));
-                return if present { Err(gone) } else { Ok(None) };
-            };
+    ) -> Written {
+        let patch_for = |current: &Object| {
             let mut finalizers = Lifecycle::of(current.json().get().as_bytes())?.finalizers;
             if !present {
                 finalizers.retain(|finalizer| finalizer != name);
@@ -205,84 +195,43 @@ impl PassClient {
                 finalizers.push(name.to_owned());
             }
             // The server keeps no empty list, so only null compares as unchanged.
-            let patch = json!({"metadata": {"finalizers": Some(finalizers).filter(|list| !list.is_empty())}});
-            let seen = current.version.to_string();
-            let preconditions =
-                Preconditions { uid: Some(&current.uid), version: stated.version.or(Some(&seen)) };
-            attempts_left -= 1;
-            match self.patch(located, None, &patch, preconditions).await {
-                Err(failure) if failure.code == Code::NotFound && !present => return Ok(None),
-                Err(failure) if failure.code == Code::Conflict && attempts_left > 0 => {}
-                result => return result,
-            }
+            Ok(json!({"metadata": {"finalizers": Some(finalizers).filter(|list| !list.is_empty())}}))
+        };
+        match self.patch_current(located, None, stated, patch_for).await {
+            Err(failure) if failure.code == Code::NotFound && !present => Ok(None),
+            result => result,
         }
     }
 
-    /// Returns the object if finalizers or a grace period keep it for now.
-    async fn delete(
-        &self,
-        located: &Located,
-        stated: Preconditions<'_>,
-    ) -> Result<Option<Arc<Object>>, Failure> {
-        let is_absent = || async { matches!(self.cached(located, false).await, Some(None)) };
+    async fn delete(&self, located: &Located, stated: Preconditions<'_>) -> Written {
+        // A stated UID is evidence that the object existed, and the cache may not have seen it yet.
+        let is_absent = || async { matches!(cached(located, false).await, Some(None)) };
         if stated.uid.is_none() && self.can_skip(located, is_absent).await {
             return Ok(None);
         }
-        let current = match self.cached(located, false).await.flatten() {
-            Some(cached) if stated.hold_for(&cached) => Some(cached),
-            _ => located.place.watch.fetch(&located.key).await?,
-        };
-        let Some(current) = current.filter(|current| stated.uid.is_none_or(|uid| uid == &*current.uid))
-        else {
-            return Ok(None);
-        };
+        let Some(current) = current(located, stated).await? else { return Ok(None) };
         if stated.hold_for(&current) && Lifecycle::of(current.json().get().as_bytes())?.is_terminating() {
             return Ok(Some(current));
         }
-        self.trail.lock().sent_a_write = true;
+        self.note_planned_write();
         self.remove(located, &current, stated.version).await
     }
 
-    /// Deletes exactly this object, which the cache must have seen.
-    pub(super) async fn remove(
-        &self,
-        located: &Located,
-        object: &Object,
-        version: Option<&str>,
-    ) -> Result<Option<Arc<Object>>, Failure> {
-        let preconditions = Preconditions { uid: Some(&object.uid), version };
-        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions.json()});
-        let call = Call::object(Method::DELETE, &located.place.resource, &located.key).json(&options);
-        match self.send(located, call).await {
-            Ok(reply) if Lifecycle::of(&reply)?.is_terminating() => {
-                return self.record(located, &reply).map(Some);
-            }
-            Err(failure) if failure.code != Code::NotFound => return Err(failure),
-            _ => self.record_gone(located, &object.uid),
-        }
-        Ok(None)
-    }
-
-    async fn evict(&self, located: &Located, preconditions: Preconditions<'_>) -> Result<(), Failure> {
+    async fn evict(&self, located: &Located, stated: Preconditions<'_>) -> Result<(), Failure> {
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": *located.key.name},
-            "deleteOptions": {"preconditions": preconditions.json()},
+            "deleteOptions": {"preconditions": stated.json()},
         });
+        self.note_planned_write();
         let call = Call::object(Method::POST, &located.place.resource, &located.key).below("eviction");
-        match self.send_planned(located, call.json(&eviction)).await {
+        match self.send(located, call.json(&eviction)).await {
             Err(failure) if failure.code != Code::NotFound => return Err(failure),
             // The reply does not say what became of the Pod.
             _ => located.place.watch.doubt(&located.key),
         }
         Ok(())
-    }
-
-    /// What the cache says of the object, or `None` if its kind is not watched.
-    async fn cached(&self, located: &Located, with_body: bool) -> Option<Option<Arc<Object>>> {
-        let watch = Some(&located.place.watch).filter(|watch| watch.is_started())?;
-        if with_body { watch.get(&located.key).await } else { watch.peek(&located.key).await }.ok()
     }
 
     /// Skipping a write rests on the cache, as a read does, so the pass must wake if that was stale.
@@ -298,83 +247,23 @@ impl PassClient {
         is_needless().await
     }
 
-    fn managed(&self, call: Call) -> Call {
-        call.parameter("fieldManager", &self.plugin.field_manager)
-    }
-
-    async fn send_planned(&self, located: &Located, call: Call) -> Result<Bytes, Failure> {
+    /// From here on the guarded work may have begun, so the pass keeps the locks that it took.
+    fn note_planned_write(&self) {
         self.trail.lock().sent_a_write = true;
-        self.send(located, call).await
-    }
-
-    async fn send(&self, located: &Located, call: Call) -> Result<Bytes, Failure> {
-        /// A guard, because a pass that runs out of time is dropped in the middle of a request.
-        struct Doubt<'a>(Option<&'a Located>);
-        impl Drop for Doubt<'_> {
-            fn drop(&mut self) {
-                self.0.inspect(|located| located.place.watch.doubt(&located.key));
-            }
-        }
-
-        let mut doubt = Doubt(Some(located));
-        let reply = self.plugin.cache.shared.api.send(call).await;
-        debug!(kind = &*located.kind().name, name = &*located.key.name, ok = reply.is_ok(), "sent a write");
-        if !reply
-            .as_ref()
-            .is_err_and(|failure| failure.code == Code::Unavailable || failure.code.is_lost_race())
-        {
-            doubt.0 = None;
-        }
-        self.plugin.cache.doubt_other_versions(located.kind(), &located.key);
-        reply
-    }
-
-    fn record(&self, located: &Located, reply: &[u8]) -> Result<Arc<Object>, Failure> {
-        let watch = &located.place.watch;
-        let object = watch.learn(reply).inspect_err(|_| watch.doubt(&located.key))?;
-        self.stamp(located, Some(object.version));
-        if Lifecycle::of(reply)?.is_finished() {
-            self.record_gone(located, &object.uid);
-        }
-        Ok(object)
-    }
-
-    fn record_gone(&self, located: &Located, uid: &str) {
-        located.place.watch.learn_gone(&located.key, uid);
-        self.stamp(located, None);
-    }
-
-    fn stamp(&self, located: &Located, version: Option<u64>) {
-        let stamp = Stamp { kind: located.kind().clone(), key: located.key.clone(), version };
-        self.trail.lock().footprint.writes.push(stamp);
     }
 }
 
-/// How far along an object's deletion is.
-#[derive(Default, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Lifecycle {
-    finalizers: Vec<String>,
-    deletion_timestamp: Option<String>,
-    deletion_grace_period_seconds: Option<i64>,
+/// What the cache says of the object, or `None` if its kind is not watched.
+async fn cached(located: &Located, with_body: bool) -> Option<Option<Arc<Object>>> {
+    let watch = Some(&located.place.watch).filter(|watch| watch.is_started())?;
+    if with_body { watch.get(&located.key).await } else { watch.peek(&located.key).await }.ok()
 }
 
-impl Lifecycle {
-    fn of(json: &[u8]) -> Result<Self, Failure> {
-        #[derive(serde::Deserialize)]
-        struct Reply {
-            #[serde(default)]
-            metadata: Lifecycle,
-        }
-        decode::<Reply>(json).map(|reply| reply.metadata)
-    }
-
-    fn is_terminating(&self) -> bool {
-        self.deletion_timestamp.is_some()
-    }
-
-    /// The reply to the write that removes the last finalizer still shows the object.
-    fn is_finished(&self) -> bool {
-        self.is_terminating() && self.finalizers.is_empty() && self.deletion_grace_period_seconds == Some(0)
-    }
+/// The object with the stated UID: from the cache if that fits the preconditions, and otherwise live.
+async fn current(located: &Located, stated: Preconditions<'_>) -> Result<Option<Arc<Object>>, Failure> {
+    let found = match cached(located, false).await.flatten() {
+        Some(cached) if stated.hold_for(&cached) => Some(cached),
+        _ => located.place.watch.fetch(&located.key).await?,
+    };
+    Ok(found.filter(|found| stated.uid.is_none_or(|uid| uid == &*found.uid)))
 }

@@ -56,11 +56,13 @@ impl Dependency {
 }
 
 /// What the cache publishes.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
     Object(&'a Kind, &'a Delta),
     /// The kind can be read now.
     Available(&'a Kind),
+    /// The kind was removed, or is back after that. Nothing that was read of it can be relied on.
+    Reset(&'a Kind),
 }
 
 /// One object before and after a change.

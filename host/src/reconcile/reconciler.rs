@@ -144,7 +144,7 @@ async fn run_pass(serving: Option<Arc<Serving>>, scheduler: Arc<Scheduler>, work
         plugin = &**plugin,
         controller = &**controller,
         namespace = &*key.namespace,
-        name = &*key.name
+        object = &*key.name
     );
     let (verdict, footprint) = match serving {
         Some(serving) => {

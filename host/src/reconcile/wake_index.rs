@@ -68,6 +68,10 @@ impl WakeIndex {
             Change::Available(kind) => {
                 return readers(&(kind.clone(), Slot::Availability)).cloned().collect();
             }
+            Change::Reset(kind) => {
+                let shelves = self.readers.iter().filter(|((shelved, _), _)| shelved == kind);
+                return shelves.flat_map(|(_, readers)| readers).cloned().collect();
+            }
             Change::Object(kind, delta) => (kind, delta),
         };
         let slots = [

@@ -1,13 +1,10 @@
 //! A host's captured output.
 
-use std::fmt;
 use std::io::{BufRead, BufReader, PipeReader};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 /// One line of a host's output.
 #[derive(Clone, Debug)]
@@ -20,11 +17,7 @@ pub struct LogLine {
 impl LogLine {
     fn parse(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes).into_owned();
-        let mut json: Value = serde_json::from_str(&text).unwrap_or_default();
-        if let Ok(InSpan { span: SpanFields(fields) }) = serde_json::from_str(&text) {
-            json["span"] = fields.into();
-        }
-        Self { json, text }
+        Self { json: serde_json::from_str(&text).unwrap_or_default(), text }
     }
 
     pub fn message(&self) -> &str {
@@ -34,36 +27,6 @@ impl LogLine {
     /// A text field of the event, or else of its span. Empty if there is none.
     pub fn field(&self, name: &str) -> &str {
         self.json[name].as_str().or(self.json["span"][name].as_str()).unwrap_or_default()
-    }
-}
-
-#[derive(Deserialize)]
-struct InSpan {
-    span: SpanFields,
-}
-
-/// tracing-subscriber writes a span's own `name` after its fields, even after a field called `name`.
-/// A plain parse keeps the last of the two; this keeps the first.
-struct SpanFields(Map<String, Value>);
-
-impl<'de> Deserialize<'de> for SpanFields {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Map::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for SpanFields {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a span's fields")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = entries.next_entry::<String, Value>()? {
-            self.0.entry(name).or_insert(value);
-        }
-        Ok(self)
     }
 }
 

@@ -105,7 +105,7 @@ impl Host {
         self.log.count(|line| {
             line.message() == "pass finished"
                 && line.field("namespace") == namespace
-                && line.field("name") == name
+                && line.field("object") == name
         })
     }
 

@@ -1,0 +1,2 @@
+mod etcdadm;
+mod host;

@@ -96,8 +96,8 @@ impl Scene {
     fn passes(&self) -> Passes {
         let mut passes = Passes::new();
         for line in self.site.host.logs() {
-            if line.message() == "pass finished" && line.field("name") != SENTINEL {
-                *passes.entry(line.field("name").to_owned()).or_default() += 1;
+            if line.message() == "pass finished" && line.field("object") != SENTINEL {
+                *passes.entry(line.field("object").to_owned()).or_default() += 1;
             }
         }
         passes

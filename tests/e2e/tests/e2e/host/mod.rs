@@ -1,0 +1,11 @@
+//! The host's own behaviour, seen through a guest that does what each test's `Script` says.
+
+mod commands;
+mod definitions;
+mod locks;
+mod misbehaviour;
+mod reads;
+mod recovery;
+mod refused_files;
+mod stage;
+mod writes;
