@@ -1,2 +1,3 @@
 mod etcdadm;
 mod host;
+mod rke2;
