@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 
-use super::{Host, PLUGINS};
+use super::{DATA, Host, PLUGINS};
 use crate::api::expect;
 use crate::process::Scratch;
 use crate::wait::eventually;
@@ -97,17 +97,18 @@ impl HostBuilder {
         Ok(scratch)
     }
 
-    pub(super) fn command(&self, plugins: &Path) -> Command {
+    pub(super) fn command(&self, scratch: &Path) -> Command {
         // Tests wait for info lines and count passes, so the caller's filter only adds to these.
         let extra = env::var("RUST_LOG").unwrap_or_default();
         let mut command = Command::new(capstan_binary());
         command
             .args(["run", "--log-format", "json", "--plugins"])
-            .arg(plugins)
+            .arg(scratch.join(PLUGINS))
             .arg("--cache-dir")
             .arg(compile_cache())
             .args(&self.args)
             .env("KUBECONFIG", &self.kubeconfig)
+            .env("CAPSTAN_DATA_DIR", scratch.join(DATA))
             .env(
                 "RUST_LOG",
                 format!("info,capstan=info,capstan::reconcile=debug,{extra}").trim_end_matches(','),

@@ -20,6 +20,8 @@ use crate::process::{Process, Scratch};
 use crate::wait::eventually;
 
 const PLUGINS: &str = "plugins";
+/// Short, because it holds a Unix socket, whose path is limited to about 100 bytes.
+const DATA: &str = "d";
 const LINES_SHOWN_ON_FAILURE: usize = 200;
 
 /// A `capstan run`, killed when dropped. If the test is failing, the end of its log is printed.
@@ -40,7 +42,7 @@ struct Run {
 impl Run {
     fn start(settings: &HostBuilder, scratch: &Scratch, log: &Log) -> Result<Self> {
         let (output, pipe) = io::pipe()?;
-        let mut command = settings.command(&scratch.path().join(PLUGINS));
+        let mut command = settings.command(scratch.path());
         let process = scratch.spawn(command.stdout(pipe.try_clone()?).stderr(pipe))?;
         Ok(Self { process: Mutex::new(process), first_line: log.len(), reader: log.follow(output) })
     }
@@ -58,6 +60,11 @@ impl Host {
 
     pub fn plugins_dir(&self) -> PathBuf {
         self.scratch.path().join(PLUGINS)
+    }
+
+    /// Its `--data-dir`, which outlasts a restart.
+    pub fn data_dir(&self) -> PathBuf {
+        self.scratch.path().join(DATA)
     }
 
     pub fn pid(&self) -> u32 {
