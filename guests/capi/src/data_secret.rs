@@ -1,6 +1,6 @@
 //! The Secret that holds a machine's boot data.
 
-use capstan_sdk::{Context, Object, Secret, group_of};
+use capstan_sdk::{Context, Object, ObjectMeta, Result, Secret, group_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -33,11 +33,7 @@ impl DataSecret {
     pub fn claim(cx: &mut Context, cluster: &Cluster, config: &impl Object) -> Step<Self> {
         let (kind, name) = (config.kind(), config.name());
         let existing = cx.get::<Secret>(name)?;
-        let is_ours = |secret: &Secret| {
-            let mut owners = secret.metadata.owner_references.iter();
-            owners.any(|owner| owner.is(group_of(config.api_version()), kind) && owner.name == name)
-        };
-        if existing.as_ref().is_some_and(|secret| !is_ours(secret)) {
+        if existing.as_ref().is_some_and(|secret| !is_owned_by(secret, config)) {
             let message =
                 format!("Secret {name} exists and this {kind} does not own it; delete or rename one");
             return Err(Halt::invalid("SecretNameTaken", message));
@@ -48,22 +44,57 @@ impl DataSecret {
     /// Stages the Secret with exactly these keys, and returns its name. It needs `Create` and
     /// `Patch` on Secrets.
     pub fn store(self, cx: &mut Context, data: &[(&str, &[u8])]) -> String {
-        let secret = data.iter().fold(self.empty, |secret, &(key, value)| secret.with(key, value));
+        let secret = filled(self.empty, data);
         match &self.existing {
             None => cx.create(&secret),
-            Some(existing) => cx.patch(existing, overwrite(existing, &secret)),
+            Some(existing) => {
+                let ObjectMeta { labels, owner_references, .. } = &secret.metadata;
+                let metadata = json!({"labels": labels, "ownerReferences": owner_references});
+                cx.patch(existing, json!({"metadata": metadata, "data": data_patch(existing, data)}))
+            }
         };
         secret.metadata.name
     }
 }
 
-fn overwrite(old: &Secret, new: &Secret) -> Value {
-    let mut data: Map<_, _> = old.keys().map(|key| (key.to_owned(), Value::Null)).collect();
-    if let Value::Object(values) = json!(new)["data"].take() {
-        data.extend(values);
+/// The data of a finished config, for a pass that is asked to make it [afresh](Context::is_afresh).
+#[derive(Debug)]
+pub struct StoredData(Secret);
+
+impl StoredData {
+    /// None in an ordinary pass, and for a config that has no data yet.
+    pub fn to_remake(cx: &mut Context, config: &impl Object) -> Result<Option<Self>> {
+        if !cx.is_afresh() || config.meta().is_deleting() {
+            return Ok(None);
+        }
+        Ok(cx.get::<Secret>(config.name())?.filter(|secret| is_owned_by(secret, config)).map(Self))
     }
-    json!({
-        "metadata": {"labels": new.metadata.labels, "ownerReferences": new.metadata.owner_references},
-        "data": data,
-    })
+
+    /// What the machine booted with.
+    pub fn value(&self) -> &[u8] {
+        self.0.bytes("value").unwrap_or_default()
+    }
+
+    /// Stages exactly these keys and no metadata, so that only the data is compared.
+    pub fn overwrite(self, cx: &mut Context, data: &[(&str, &[u8])]) {
+        cx.patch(&self.0, json!({"data": data_patch(&self.0, data)}));
+    }
+}
+
+fn is_owned_by(secret: &Secret, config: &impl Object) -> bool {
+    let (group, mut owners) = (group_of(config.api_version()), secret.metadata.owner_references.iter());
+    owners.any(|owner| owner.is(group, config.kind()) && owner.name == config.name())
+}
+
+fn filled(secret: Secret, data: &[(&str, &[u8])]) -> Secret {
+    data.iter().fold(secret, |secret, &(key, value)| secret.with(key, value))
+}
+
+/// Sets these keys, and removes all others.
+fn data_patch(old: &Secret, data: &[(&str, &[u8])]) -> Map<String, Value> {
+    let mut patch: Map<_, _> = old.keys().map(|key| (key.to_owned(), Value::Null)).collect();
+    if let Value::Object(values) = json!(filled(Secret::default(), data))["data"].take() {
+        patch.extend(values);
+    }
+    patch
 }

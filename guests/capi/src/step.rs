@@ -68,4 +68,12 @@ impl Halt {
             Self::Failed(error) => Err(error),
         }
     }
+
+    /// For a pass that has no condition to report it in, and must not look like a success.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            _ => Error::invalid(self.to_string()),
+        }
+    }
 }

@@ -18,6 +18,7 @@ pub struct Context {
     pub(crate) imports: Imports,
     pub(crate) settings: Value,
     pub(crate) failed_write: Option<FailedWrite>,
+    pub(crate) afresh: bool,
     pub(crate) plan: Vec<Write>,
 }
 
@@ -46,6 +47,12 @@ impl Context {
     /// The write that stopped this object's last plan, if one did.
     pub fn failed_write(&self) -> Option<&FailedWrite> {
         self.failed_write.as_ref()
+    }
+
+    /// Whether `capstan diff --ignore-status` is asking. The object then has no status, and nothing
+    /// is applied: stage what the pass would have written had the work not been done yet.
+    pub fn is_afresh(&self) -> bool {
+        self.afresh
     }
 
     /// Writes a line to the host's log. Put users' text in `fields`, not in the message.

@@ -23,6 +23,8 @@ pub mod code {
     pub const THROTTLED: &str = "throttled";
     /// A rejected or unreadable object, name, setting, key, certificate or lock.
     pub const INVALID: &str = "invalid";
+    /// The operator, or the deletion budget, has stopped the plugin's writes and outside calls.
+    pub const SUSPENDED: &str = "suspended";
     /// No answer, or a server error. A write may or may not have happened.
     pub const UNAVAILABLE: &str = "unavailable";
 }

@@ -79,6 +79,8 @@ struct Request<'a> {
     object: &'a RawValue,
     settings: Value,
     failed_write: Option<FailedWrite>,
+    #[serde(default)]
+    afresh: bool,
 }
 
 impl Plugin {
@@ -194,16 +196,18 @@ impl Plugin {
 
     /// Runs one pass, and returns its result and its plan.
     pub(crate) fn reconcile(&self, imports: Imports, request: &[u8]) -> (Result<Next>, Vec<Write>) {
-        let mut cx = Context { imports, settings: Value::Null, failed_write: None, plan: Vec::new() };
+        let mut cx =
+            Context { imports, settings: Value::Null, failed_write: None, afresh: false, plan: Vec::new() };
         (self.dispatch(&mut cx, request), cx.plan)
     }
 
     fn dispatch(&self, cx: &mut Context, request: &[u8]) -> Result<Next> {
-        let Request { controller: name, object, settings, failed_write } = decode("the request", request)?;
+        let Request { controller: name, object, settings, failed_write, afresh } =
+            decode("the request", request)?;
         let controller = (self.controllers.iter().find(|controller| controller.name == name))
             .ok_or_else(|| Error::invalid(format!("this plugin has no controller named {name:?}")))?;
         (self.check_settings)(&settings)?;
-        (cx.settings, cx.failed_write) = (settings, failed_write);
+        (cx.settings, cx.failed_write, cx.afresh) = (settings, failed_write, afresh);
         (controller.pass)(cx, object.get().as_bytes())
     }
 }

@@ -18,6 +18,7 @@ mod encoding;
 pub mod ignition;
 mod net;
 pub mod shell;
+mod stored;
 mod text;
 pub mod yaml;
 
@@ -25,5 +26,6 @@ pub use cloud_config::{CloudConfig, Commands, File, Ntp, User};
 pub use encoding::gzip;
 pub use ignition::Ignition;
 pub use net::host_port;
+pub use stored::Document;
 pub use text::Text;
 pub use yaml::Yaml;

@@ -2,11 +2,12 @@
 //!
 //! No wait has a timer: each step reads what it waits for, and a change to that wakes the config.
 
+mod afresh;
 mod inputs;
 mod scope;
 mod status;
 
-use capstan_capi::{Authority, Contract, DataSecret, Halt, Role, Step, is_paused};
+use capstan_capi::{Authority, Contract, DataSecret, Halt, Role, Step, StoredData, is_paused};
 use capstan_sdk::{Context, Next, Result};
 
 use self::scope::Scope;
@@ -18,6 +19,9 @@ use crate::render::{self, Action, Member};
 const ROOM_FOR_A_NEW_CA: usize = 8 << 10;
 
 pub fn reconcile(cx: &mut Context, config: &mut EtcdadmConfig) -> Result<Next> {
+    if let Some(stored) = StoredData::to_remake(cx, config)? {
+        return afresh::remake(cx, config, stored).map(|()| Next::Done).map_err(Halt::into_error);
+    }
     let contract = Contract::installed::<EtcdadmConfig>(cx)?;
     // Under the older contract a finished config has nothing left to report, not even a pause.
     if config.metadata.is_deleting() || (config.status.ready && contract == Contract::V1Beta1) {
@@ -69,7 +73,14 @@ fn provide_data(cx: &mut Context, scope: &Scope, config: &EtcdadmConfig) -> Step
 
     let data = match lock.role(cx)? {
         Role::First => init(cx, scope, &member, authority)?,
-        Role::Joiner => join(cx, scope, &member, authority)?,
+        Role::Joiner => {
+            let address = inputs::join_address(cx, scope)?;
+            render(
+                &member,
+                &authority.ok_or_else(|| no_authority(scope))?,
+                Action::Join { address: &address },
+            )?
+        }
         Role::WaitingFor(machine) => {
             let message = format!("Machine {machine} is initializing the etcd cluster");
             return Err(Halt::waiting("WaitingForFirstMember", message));
@@ -96,15 +107,13 @@ fn init(cx: &mut Context, scope: &Scope, member: &Member, authority: Option<Auth
     Ok(member.render(&authority, Action::Init)?)
 }
 
-fn join(cx: &mut Context, scope: &Scope, member: &Member, authority: Option<Authority>) -> Step<String> {
-    let address = inputs::join_address(cx, scope)?;
-    let authority = authority.ok_or_else(|| {
-        Halt::waiting(
-            "WaitingForCA",
-            format!("Secret {}, with etcd's CA, does not exist", scope.authority_name()),
-        )
-    })?;
-    let data = member.render(&authority, Action::Join { address: &address })?;
+fn no_authority(scope: &Scope) -> Halt {
+    let message = format!("Secret {}, with etcd's CA, does not exist", scope.authority_name());
+    Halt::waiting("WaitingForCA", message)
+}
+
+fn render(member: &Member, authority: &Authority, action: Action) -> Step<String> {
+    let data = member.render(authority, action)?;
     check_size(data.len())?;
     Ok(data)
 }

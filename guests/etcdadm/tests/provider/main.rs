@@ -1,5 +1,6 @@
 //! The provider as a whole, in the SDK's in-memory host.
 
+mod afresh;
 mod bottlerocket;
 mod cloud_config;
 mod fixture;

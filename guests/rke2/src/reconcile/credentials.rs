@@ -5,7 +5,7 @@
 
 use capstan_capi::{Authority, Step};
 use capstan_sdk::{Context, Redacted, Secret};
-use capstan_user_data::File;
+use capstan_user_data::{Document, File};
 
 use super::{Error, Report, Scope};
 use crate::api::ControlPlane;
@@ -34,7 +34,7 @@ impl Token {
 
     pub fn require(cx: &mut Context, scope: &Scope) -> Result<Self, Error> {
         Self::read(cx, scope)?
-            .ok_or_else(|| Error::TokenNotFound { name: scope.cluster_object(TOKEN_SUFFIX) })
+            .ok_or_else(|| Error::SecretNotFound { name: scope.cluster_object(TOKEN_SUFFIX) })
     }
 
     pub fn create(cx: &mut Context, scope: &Scope) -> Result<Self, Error> {
@@ -85,6 +85,13 @@ impl Authorities {
         Ok(self)
     }
 
+    pub fn require_all(self) -> Result<Self, Error> {
+        match self.0.iter().find(|slot| slot.authority.is_none()) {
+            Some(slot) => Err(Error::SecretNotFound { name: slot.secret.clone() }),
+            None => Ok(self),
+        }
+    }
+
     /// The files of those that exist.
     pub fn files(&self) -> Vec<File> {
         let mut files = Vec::new();
@@ -102,4 +109,9 @@ impl Authorities {
 /// Whether this is the name of one of the Secrets that hold a cluster's CAs.
 pub fn is_authority(scope: &Scope, name: &str) -> bool {
     KUBERNETES_CAS.iter().chain(&ETCD_CAS).any(|(suffix, _)| scope.cluster_object(suffix) == name)
+}
+
+/// Whether this boot data holds the CAs, as the first server's does.
+pub fn has_authorities(document: &Document) -> bool {
+    KUBERNETES_CAS.iter().all(|(_, stem)| document.file(&format!("{TLS_DIR}/{stem}.crt")).is_some())
 }

@@ -33,11 +33,13 @@ pub enum Error {
     #[error("the RKE2ControlPlane has no status.availableServerIPs yet")]
     NoServer,
     #[error("Secret {name} does not exist")]
-    TokenNotFound { name: String },
+    SecretNotFound { name: String },
     #[error("Secret {name} needs text under the key \"value\"")]
     InvalidToken { name: String },
     #[error("the boot data is {size} bytes, too much for a Secret; set gzipUserData or leave files out")]
     TooLarge { size: usize },
+    #[error("the stored data shows neither a server to join nor the first server's CAs")]
+    UnknownRole,
     #[error(transparent)]
     Render(#[from] render::Error),
     #[error(transparent)]
@@ -70,8 +72,9 @@ impl From<Error> for Halt {
             Error::NoServer => Self::waiting("WaitingForServer", message),
 
             Error::VersionNotFound { .. } => Self::invalid("VersionNotFound", message),
+            Error::UnknownRole => Self::invalid("InvalidSecret", message),
             Error::TooLarge { .. } => Self::invalid("DataTooLarge", message),
-            Error::TokenNotFound { .. } | Error::Render(Render::NotFound { .. }) => {
+            Error::SecretNotFound { .. } | Error::Render(Render::NotFound { .. }) => {
                 Self::invalid("ReferenceNotFound", message)
             }
             Error::InvalidToken { .. }

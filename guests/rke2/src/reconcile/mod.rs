@@ -1,5 +1,6 @@
 //! One pass over an RKE2Config.
 
+mod afresh;
 mod credentials;
 mod error;
 mod lock;
@@ -7,7 +8,7 @@ mod pool;
 mod report;
 mod scope;
 
-use capstan_capi::{DataSecret, Halt, Role, Step, is_paused};
+use capstan_capi::{DataSecret, Halt, Role, Step, StoredData, is_paused};
 use capstan_sdk::{Context, Next, Result};
 
 use self::credentials::{Authorities, Token};
@@ -21,6 +22,10 @@ use crate::render::{self, Node};
 const MAX_DATA_SIZE: usize = DataSecret::MAX_SIZE - (16 << 10);
 
 pub fn reconcile(cx: &mut Context, config: &mut Rke2Config) -> Result<Next> {
+    if let Some(stored) = StoredData::to_remake(cx, config)? {
+        let outcome = afresh::remake(cx, config, stored);
+        return outcome.map(|()| Next::Done).map_err(|error| Halt::from(error).into_error());
+    }
     let mut report = Report::new(cx, config);
     let outcome = pass(cx, config, &mut report);
     config.status = report.into_status();
@@ -128,7 +133,10 @@ fn checked_data(cx: &mut Context, node: &Node) -> Result<Vec<u8>, Error> {
 }
 
 fn store(cx: &mut Context, scope: &Scope, secret: DataSecret, data: &[u8], report: &mut Report) {
-    let format = scope.config.spec.agent_config.format.as_str();
-    let name = secret.store(cx, &[("value", data), ("format", format.as_bytes())]);
+    let name = secret.store(cx, &secret_keys(scope.config, data));
     report.data_stored(&name);
+}
+
+fn secret_keys<'a>(config: &Rke2Config, data: &'a [u8]) -> [(&'static str, &'a [u8]); 2] {
+    [("value", data), ("format", config.spec.agent_config.format.as_str().as_bytes())]
 }

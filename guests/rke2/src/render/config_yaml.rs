@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use capstan_user_data::yaml::Map;
 use capstan_user_data::{File, Text, Yaml};
 
-use super::SETTINGS_DIR;
+use super::{CONFIG_YAML, SETTINGS_DIR};
 use crate::api::Component;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl ConfigYaml {
     /// The files that it names, and the file itself.
     pub fn finish(self) -> (Vec<File>, File) {
         let content = Text::live(self.settings.render());
-        (self.files, File::new(format!("{SETTINGS_DIR}/config.yaml"), content).root("0640"))
+        (self.files, File::new(CONFIG_YAML, content).root("0640"))
     }
 }
 

@@ -21,6 +21,7 @@ use crate::api::{ControlPlaneSpec, Format, Spec};
 
 /// Where RKE2 looks for its settings.
 const SETTINGS_DIR: &str = "/etc/rancher/rke2";
+pub const CONFIG_YAML: &str = "/etc/rancher/rke2/config.yaml";
 
 /// Everything that a node's boot data depends on, besides what its references point to.
 pub struct Node<'a> {

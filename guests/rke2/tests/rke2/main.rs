@@ -1,5 +1,6 @@
 //! Whole passes, in the SDK's in-memory host.
 
+mod afresh;
 mod cloud_config;
 mod crds;
 mod ignition;

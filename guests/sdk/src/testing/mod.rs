@@ -162,6 +162,18 @@ impl TestHost {
         pass
     }
 
+    /// Runs one pass as `capstan diff --ignore-status` does. [`Pass::writes`] lists what would have
+    /// taken effect, and the cluster stays as it was.
+    pub fn reconcile_afresh(&mut self, kind: &str, name: &str) -> Pass {
+        let key = self.key(kind, name);
+        let mut request = self.request(&key);
+        json_patch::merge(&mut request, &json!({"afresh": true, "object": {"status": null}}));
+        let before = self.world.borrow().store.clone();
+        let pass = self.answer(&key, &request, None);
+        self.world.borrow_mut().store = before;
+        pass
+    }
+
     /// Whether an object has had no pass yet, or something that its last pass read has changed.
     pub fn is_awake(&self, kind: &str, name: &str) -> bool {
         self.needs_pass(&self.key(kind, name))
@@ -202,13 +214,25 @@ impl TestHost {
     }
 
     fn run(&mut self, key: Key, crash_after: Option<usize>) -> Pass {
-        let request = json!({
-            "controller": self.controller_of(&key).unwrap_or_else(|| panic!("nothing reconciles {key}")),
-            "object": self.world.borrow().store.objects[&key],
+        let mut request = self.request(&key);
+        if let Some(write) = self.last_passes.get(&key).and_then(|pass| pass.failed_write.as_ref()) {
+            request["failedWrite"] = json!(write);
+        }
+        let pass = self.answer(&key, &request, crash_after);
+        self.last_passes.insert(key, pass.clone());
+        pass
+    }
+
+    fn request(&self, key: &Key) -> Value {
+        json!({
+            "controller": self.controller_of(key).unwrap_or_else(|| panic!("nothing reconciles {key}")),
+            "object": self.world.borrow().store.objects[key],
             "settings": self.settings,
-            "failedWrite": self.last_passes.get(&key).and_then(|pass| pass.failed_write.as_ref()),
-        });
-        self.world.borrow_mut().begin(&key, crash_after);
+        })
+    }
+
+    fn answer(&self, key: &Key, request: &Value, crash_after: Option<usize>) -> Pass {
+        self.world.borrow_mut().begin(key, crash_after);
         let (result, plan) =
             self.plugin.reconcile(Imports(self.world.clone()), request.to_string().as_bytes());
 
@@ -219,9 +243,7 @@ impl TestHost {
         };
         world.give_back_unused_locks();
         let Session { reads, writes, events, logs, .. } = std::mem::take(&mut world.session);
-        let pass = Pass { result, reads, writes, failed_write, events, logs };
-        self.last_passes.insert(key, pass.clone());
-        pass
+        Pass { result, reads, writes, failed_write, events, logs }
     }
 }
 

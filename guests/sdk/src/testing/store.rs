@@ -34,6 +34,7 @@ impl fmt::Display for Key {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Store {
     pub(super) objects: BTreeMap<Key, Value>,
     /// What the cache shows in place of `objects`.

@@ -144,3 +144,18 @@ fn log_fields_are_kept_apart_from_the_message() {
     });
     assert_eq!(run(&mut host).logs, [r#"warn odd colour {"colour":"a\nb"}"#]);
 }
+
+#[test]
+fn a_pass_afresh_sees_no_status_and_leaves_no_trace() {
+    let mut host = host(|cx, widget| {
+        if cx.is_afresh() && widget.status.note.is_none() {
+            cx.create(&ConfigMap::new(ObjectMeta::named("map")));
+        }
+        Ok(())
+    });
+    assert!(run(&mut host).writes.is_empty());
+    host.patch("Widget", "w", json!({"status": {"note": "done"}}));
+    assert_eq!(host.reconcile_afresh("Widget", "w").writes, ["create ConfigMap map"]);
+    assert_eq!(host.get("ConfigMap", "map"), None);
+    assert_eq!(note(&mut host), "done");
+}

@@ -37,6 +37,12 @@ impl Yaml {
             _ => None,
         }
     }
+
+    /// The scalar under a key, if this is a map.
+    pub fn text_at(&self, key: &str) -> Option<&str> {
+        let Self::Map(map) = self else { return None };
+        map.get(key)?.as_str()
+    }
 }
 
 /// A YAML mapping, and so also a document.
