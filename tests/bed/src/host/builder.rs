@@ -1,23 +1,21 @@
 //! What a host is started with.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use tokio::sync::Mutex;
 
 use super::{DATA, Host, PLUGINS};
 use crate::api::expect;
 use crate::process::Scratch;
-use crate::wait::eventually;
-use crate::{Proxy, capstan_binary, compile_cache, plugin_path};
+use crate::{Proxy, Wasm, capstan_binary, compile_cache, plugin_path};
 
 #[must_use]
 pub struct HostBuilder {
     kubeconfig: PathBuf,
+    cache_dir: PathBuf,
     plugins: Vec<String>,
     files: Vec<(String, Vec<u8>)>,
     args: Vec<OsString>,
@@ -26,7 +24,14 @@ pub struct HostBuilder {
 
 impl HostBuilder {
     pub(super) fn new(kubeconfig: &Path) -> Self {
-        Self { kubeconfig: kubeconfig.to_owned(), plugins: vec![], files: vec![], args: vec![], env: vec![] }
+        Self {
+            kubeconfig: kubeconfig.to_owned(),
+            cache_dir: compile_cache(),
+            plugins: vec![],
+            files: vec![],
+            args: vec![],
+            env: vec![],
+        }
     }
 
     /// Puts a built guest in the plugin folder, as `NAME.wasm`.
@@ -64,6 +69,12 @@ impl HostBuilder {
         self
     }
 
+    /// In place of the compile cache that all tests share.
+    pub fn cache_dir(mut self, path: &Path) -> Self {
+        self.cache_dir = path.to_owned();
+        self
+    }
+
     pub fn through(self, proxy: &Proxy) -> Self {
         self.kubeconfig(proxy.kubeconfig())
     }
@@ -79,7 +90,7 @@ impl HostBuilder {
     pub async fn spawn(self) -> Host {
         let scratch = expect(self.lay_out());
         for plugin in &self.plugins {
-            warm_compile_cache(plugin, &scratch).await;
+            Wasm::built(plugin).compile_into(&self.cache_dir).await;
         }
         Host::launch(self, scratch)
     }
@@ -105,7 +116,7 @@ impl HostBuilder {
             .args(["run", "--log-format", "json", "--plugins"])
             .arg(scratch.join(PLUGINS))
             .arg("--cache-dir")
-            .arg(compile_cache())
+            .arg(&self.cache_dir)
             .args(&self.args)
             .env("KUBECONFIG", &self.kubeconfig)
             .env("CAPSTAN_DATA_DIR", scratch.join(DATA))
@@ -117,18 +128,5 @@ impl HostBuilder {
             .env_remove("https_proxy")
             .envs(self.env.iter().cloned());
         command
-    }
-}
-
-/// Compiles a plugin once, so that tests that start together do not each compile it.
-async fn warm_compile_cache(plugin: &str, scratch: &Scratch) {
-    static WARM: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
-    let mut warm = WARM.lock().await;
-    if warm.insert(plugin.to_owned()) {
-        let mut command = Command::new(capstan_binary());
-        command.args(["inspect", "--cache-dir"]).arg(compile_cache()).arg(plugin_path(plugin));
-        let mut inspect = expect(scratch.spawn_logged(&mut command, "inspect.log"));
-        // Its verdict does not matter: some test guests are meant to be refused.
-        eventually(format!("{plugin} to compile"), async || inspect.exit_status()).await;
     }
 }

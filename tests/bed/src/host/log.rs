@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, PipeReader};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 /// One line of a host's output.
@@ -22,6 +24,11 @@ impl LogLine {
 
     pub fn message(&self) -> &str {
         self.field("message")
+    }
+
+    /// When the host wrote it.
+    pub fn time(&self) -> SystemTime {
+        self.field("timestamp").parse::<Timestamp>().expect("the line has a timestamp").into()
     }
 
     /// A text field of the event, or else of its span. Empty if there is none.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod log;
+mod rollout;
 
 use std::io;
 use std::path::PathBuf;
@@ -107,6 +108,11 @@ impl Host {
         self.log.since(0)
     }
 
+    /// Where the next line will go, for [`Self::wait_for_log_from`].
+    pub fn log_position(&self) -> usize {
+        self.log.len()
+    }
+
     /// How many passes over an object have finished, those from before a restart included.
     pub fn passes(&self, namespace: &str, name: &str) -> usize {
         self.log.count(|line| {
@@ -118,7 +124,16 @@ impl Host {
 
     /// Waits for a matching line since the last start. Fails at once if the host ends without it.
     pub async fn wait_for_log(&self, what: &str, matches: impl Fn(&LogLine) -> bool) -> LogLine {
-        let mut next = self.run.first_line;
+        self.wait_for_log_from(self.run.first_line, what, matches).await
+    }
+
+    /// Like [`Self::wait_for_log`], but skips the lines before a [`Self::log_position`].
+    pub async fn wait_for_log_from(
+        &self,
+        mut next: usize,
+        what: &str,
+        matches: impl Fn(&LogLine) -> bool,
+    ) -> LogLine {
         eventually(format!("the host to log {what}"), async || {
             let ended = self.run.reader.is_finished();
             let lines = self.log.since(next);

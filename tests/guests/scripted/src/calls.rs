@@ -1,7 +1,7 @@
 //! Every import by its name in the WIT, and every way to misbehave.
 
 use std::hint::black_box;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -42,6 +42,7 @@ pub fn call(name: &str, args: &Value) -> Value {
         "inspect" => return answer(pki::inspect(text(0)), parse),
         "echo" => return args[0].clone(),
         "random" => return std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0).into(),
+        "now" => return UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string().into(),
         "look-around" => return look_around(),
 
         "create" => plan::create(&json(0), &json(1)),

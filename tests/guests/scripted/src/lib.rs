@@ -2,13 +2,14 @@
 //!
 //! | `spec` | Meaning |
 //! |---|---|
-//! | `steps` | Each has `call` and `args`, and is skipped if its `unless` is not null. |
+//! | `steps` | Each has `call` and `args`. It is skipped if its `if` is null, its `unless` is not, or its `only` names another variant. |
 //! | `once` | Stops after one report for each generation. |
-//! | `result` | What `reconcile` returns. |
+//! | `result` | What `reconcile` returns. `results` overrides it by variant. |
+//! | `insist` | Takes the steps also after a failed write. |
 //!
-//! Text such as `$0/ok/metadata/uid` stands for that part of an earlier step's answer, and
-//! `$request/...` for part of the request. The last write reports the answers, as `status.answers`.
-//! A pass that follows a failed write reports only that.
+//! Text such as `$0/ok/metadata/uid` stands for that part of an earlier step's answer,
+//! `$request/...` for part of the request, and `$variant` for the variant's name. The last write
+//! reports the answers, as `status.answers`. A pass that follows a failed write reports only that.
 
 #![cfg(target_arch = "wasm32")]
 
@@ -16,17 +17,24 @@ mod bindings;
 mod calls;
 mod manifest;
 
+use std::hint::black_box;
+
 use serde_json::{Value, json};
 
 use bindings::capstan::plugin::plan;
 use bindings::exports::capstan::plugin::controller::Guest;
 use calls::bytes;
 
+/// Tests make other versions of this guest by overwriting the padded name in the `.wasm` file.
+fn variant() -> &'static str {
+    black_box("variant:a       ")["variant:".len()..].trim_end()
+}
+
 struct Scripted;
 
 impl Guest for Scripted {
     fn describe() -> Vec<u8> {
-        bytes(&manifest::manifest())
+        bytes(&manifest::manifest(variant()))
     }
 
     fn reconcile(request: Vec<u8>) -> Vec<u8> {
@@ -39,24 +47,25 @@ impl Guest for Scripted {
         }
 
         let mut report = json!({"generation": generation, "failedWrite": request["failedWrite"]});
-        if request["failedWrite"].is_null() {
+        if request["failedWrite"].is_null() || spec["insist"] == true {
             report["answers"] = run(&spec["steps"], &request).to_string().into();
         }
         let target =
             json!({"apiVersion": script["apiVersion"], "kind": "Script", "name": script["metadata"]["name"]});
         plan::patch_status(&bytes(&target), &bytes(&report), b"{}");
-        bytes(spec.get("result").unwrap_or(&done))
+        bytes(spec["results"].get(variant()).or(spec.get("result")).unwrap_or(&done))
     }
 }
 
 fn run(steps: &Value, request: &Value) -> Value {
-    let (mut known, mut answers) = (json!({"request": request}), Vec::new());
+    let (mut known, mut answers) = (json!({"request": request, "variant": variant()}), Vec::new());
     for (index, step) in steps.as_array().into_iter().flatten().enumerate() {
         let step = substitute(step, &known);
-        let answer = match step["unless"] {
-            Value::Null => calls::call(step["call"].as_str().unwrap(), &step["args"]),
-            _ => Value::Null,
-        };
+        let is_due = step.get("if") != Some(&Value::Null)
+            && step["unless"].is_null()
+            && step.get("only").is_none_or(|only| only == variant());
+        let answer =
+            if is_due { calls::call(step["call"].as_str().unwrap(), &step["args"]) } else { Value::Null };
         known[index.to_string()] = answer.clone();
         answers.push(answer);
     }

@@ -4,24 +4,33 @@ use serde_json::{Value, json};
 
 const GROUP: &str = "test.capstan.dev";
 
-pub fn manifest() -> Value {
+/// The variants `wider`, `narrower` and `moved` change the CRDs.
+pub fn manifest(variant: &str) -> Value {
     let rule = |group: &str, resources: Value, verbs: Value| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let strict = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+    let text = json!({"type": "string"});
+    let fields = match variant {
+        "wider" => json!({"text": text, "colour": text}),
+        "narrower" => json!({"colour": text}),
+        _ => json!({"text": text}),
+    };
+    let strict = json!({"type": "object", "properties": fields});
+    let version = if variant == "moved" { "v2" } else { "v1" };
     json!({
         "name": "scripted",
-        "version": "1.0.0",
-        "controllers": [{"name": "script", "apiVersion": format!("{GROUP}/v1"), "kind": "Script"}],
+        "version": format!("1.0.0+{variant}"),
+        "controllers": [{"name": "script", "apiVersion": format!("{GROUP}/{version}"), "kind": "Script"}],
         "access": {"kubernetes": [
             rule(GROUP, json!(["*"]), json!(["*"])),
             rule("", json!(["configmaps", "secrets", "pods", "pods/eviction", "namespaces"]), json!(["*"])),
             rule("", json!(["events"]), json!(["create"])),
         ]},
-        "crds": [crd("Script", &open, &open), crd("Note", &open, &strict)],
+        "crds": [crd("Script", version, &open, &open), crd("Note", "v1", &open, &strict)],
+        "rolloutLabel": "group",
     })
 }
 
-fn crd(kind: &str, spec: &Value, status: &Value) -> Value {
+fn crd(kind: &str, version: &str, spec: &Value, status: &Value) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -32,7 +41,7 @@ fn crd(kind: &str, spec: &Value, status: &Value) -> Value {
             "names": {"kind": kind, "plural": plural},
             "scope": "Namespaced",
             "versions": [{
-                "name": "v1",
+                "name": version,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},

@@ -7,5 +7,5 @@ mod misbehaviour;
 mod reads;
 mod recovery;
 mod refused_files;
-mod stage;
+pub mod stage;
 mod writes;

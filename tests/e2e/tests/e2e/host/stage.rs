@@ -107,7 +107,7 @@ impl Stage {
     }
 }
 
-fn answers_in(status: &Value) -> Value {
+pub fn answers_in(status: &Value) -> Value {
     status["answers"].as_str().map_or(Value::Null, |answers| serde_json::from_str(answers).unwrap())
 }
 
