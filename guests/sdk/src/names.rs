@@ -1,5 +1,5 @@
-//! The host traps on a malformed name. Names in reads often come from a user's spec, so they are
-//! checked here first, and become errors that a pass can report.
+//! The host's rules for names. Reads check them here too, since they often come from a user's spec,
+//! and a namespace of `*` must not widen a list.
 
 use crate::{Error, Result};
 

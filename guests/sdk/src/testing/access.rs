@@ -8,11 +8,12 @@ pub(super) struct Access {
     rules: Vec<Rule>,
     /// Namespaces beyond the pass's own.
     pub(super) namespaces: Vec<String>,
+    pub(super) cluster_scoped: bool,
 }
 
 impl Access {
     pub(super) fn new(rules: &[Rule]) -> Self {
-        Self { rules: rules.to_vec(), namespaces: Vec::new() }
+        Self { rules: rules.to_vec(), namespaces: Vec::new(), cluster_scoped: false }
     }
 
     pub(super) fn check(&self, key: &Key, plural: &str, verb: Verb, home: &str) -> Result<()> {
@@ -25,10 +26,13 @@ impl Access {
         if !self.rules.iter().any(allows) {
             return Err(denied(format!("{verb} on {resource} in the group {:?}", key.group)));
         }
-        if key.namespace != home && !self.namespaces.iter().any(|granted| covers(granted, &key.namespace)) {
-            return Err(denied(format!("the namespace {:?}", key.namespace)));
+        match key.namespace.as_str() {
+            namespace if namespace == home => Ok(()),
+            "" if self.cluster_scoped => Ok(()),
+            "" => Err(denied("cluster-scoped objects".into())),
+            namespace if self.namespaces.iter().any(|granted| covers(granted, namespace)) => Ok(()),
+            namespace => Err(denied(format!("the namespace {namespace:?}"))),
         }
-        Ok(())
     }
 
     pub(super) fn check_group(&self, group: &str) -> Result<()> {

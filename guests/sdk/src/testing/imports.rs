@@ -18,6 +18,8 @@ pub(super) struct World {
     pub(super) access: Access,
     /// Writes that the test wants to fail, each once.
     pub(super) failures: Vec<(String, Error)>,
+    /// Writes that take effect but seem to fail, each once.
+    pub(super) lost_replies: Vec<String>,
     pub(super) session: Session,
     draws: u64,
 }
@@ -43,7 +45,14 @@ impl Session {
 
 impl World {
     pub(super) fn new(access: Access) -> Self {
-        Self { store: Store::new(), access, failures: Vec::new(), session: Session::default(), draws: 0 }
+        Self {
+            store: Store::new(),
+            access,
+            failures: Vec::new(),
+            lost_replies: Vec::new(),
+            session: Session::default(),
+            draws: 0,
+        }
     }
 
     pub(super) fn begin(&mut self, key: &Key, crash_after: Option<usize>) {

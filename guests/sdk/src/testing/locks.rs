@@ -6,7 +6,7 @@ use super::imports::World;
 use super::reads::Read;
 use super::store::Key;
 use super::text;
-use crate::{Error, Result, Verb};
+use crate::{Error, Result, Verb, names};
 
 const DATA_KEY: &str = "lock-information";
 
@@ -37,14 +37,19 @@ impl World {
             let marked = self.store.marked_for_deletion(existing);
             self.send("break-lock", &key, marked)?;
         }
-        self.send("acquire-lock", &key, self.store.admit(&key, config_map(lock)))?;
-        self.session.new_locks.push(key);
+        let outcome = self.send("acquire-lock", &key, self.store.admit(&key, config_map(lock)));
+        // If no answer came, it may be ours all the same.
+        self.session.new_locks.extend(self.store.objects.contains_key(&key).then_some(key));
+        outcome?;
         Ok(json!({"acquired": true, "holder": asker.name}))
     }
 
     pub(super) fn give_back_unused_locks(&mut self) {
         if !self.session.has_sent_plan_write && !self.session.has_crashed() {
             for key in std::mem::take(&mut self.session.new_locks) {
+                if !self.store.objects.contains_key(&key) {
+                    continue;
+                }
                 self.store.delete(&key);
                 self.session.writes.push(format!("release-lock {key}"));
             }
@@ -54,7 +59,7 @@ impl World {
 
 pub(super) fn holder_of(config_map: &Value, lock: &Value) -> Option<String> {
     let information: Value = serde_json::from_str(config_map["data"][DATA_KEY].as_str()?).ok()?;
-    information[text(&lock["field"])].as_str().map(Into::into)
+    information[text(&lock["field"])].as_str().filter(|name| names::check_name(name).is_ok()).map(Into::into)
 }
 
 fn config_map(lock: &Value) -> Value {

@@ -7,12 +7,13 @@
 //! stand-ins that no TLS library accepts.
 //!
 //! Objects are named by kind and `name`, or `namespace/name`. The default namespace is `default`.
-//! A mistake in a test, and anything for which the real host would trap, is a panic.
+//! A mistake in a test is a panic.
 
 mod access;
 mod imports;
 mod locks;
 mod pki_stand_in;
+mod plan_check;
 mod reads;
 mod store;
 mod writer;
@@ -54,9 +55,9 @@ pub struct Pass {
     pub reads: Vec<Read>,
     /// The writes that took effect, such as `create Secret demo`. Taking a lock is one.
     pub writes: Vec<String>,
-    /// The write that stopped its plan.
+    /// The write that stopped its plan, or for which the whole plan was refused.
     pub failed_write: Option<FailedWrite>,
-    /// The Events that it recorded.
+    /// The Events that it recorded, without repeats from the last ten minutes.
     pub events: Vec<Event>,
     /// Its log lines, as `level message fields`.
     pub logs: Vec<String>,
@@ -85,6 +86,11 @@ impl TestHost {
     /// Lets passes reach another namespace, or all with `*`.
     pub fn grant_namespace(&mut self, namespace: &str) {
         self.world.borrow_mut().access.namespaces.push(namespace.into());
+    }
+
+    /// Lets passes reach cluster-scoped objects.
+    pub fn grant_cluster_scoped(&mut self) {
+        self.world.borrow_mut().access.cluster_scoped = true;
     }
 
     /// The time that passes see.
@@ -148,6 +154,11 @@ impl TestHost {
     /// Fails the next write with this description, as [`Pass::writes`] would show it.
     pub fn fail_write(&mut self, write: &str, error: Error) {
         self.world.borrow_mut().failures.push((write.into(), error));
+    }
+
+    /// Lets the next write with this description take effect, and fail as `unavailable` all the same.
+    pub fn lose_reply(&mut self, write: &str) {
+        self.world.borrow_mut().lost_replies.push(write.into());
     }
 
     /// Runs one pass over an object, and applies its plan.
@@ -237,9 +248,9 @@ impl TestHost {
             self.plugin.reconcile(Imports(self.world.clone()), request.to_string().as_bytes());
 
         let mut world = self.world.borrow_mut();
-        let (result, failed_write) = match world.apply_plan(&plan) {
-            Ok(failed_write) => (result, failed_write),
-            Err(refusal) => (Err(refusal), None),
+        let (result, failed_write) = match world.check_plan(&plan) {
+            Ok(checked) => (result, world.apply_plan(&plan, checked)),
+            Err(refusal) => (Err(refusal.error.clone()), Some(*refusal)),
         };
         world.give_back_unused_locks();
         let Session { reads, writes, events, logs, .. } = std::mem::take(&mut world.session);

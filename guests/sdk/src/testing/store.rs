@@ -39,6 +39,8 @@ pub(super) struct Store {
     pub(super) objects: BTreeMap<Key, Value>,
     /// What the cache shows in place of `objects`.
     pub(super) stale: BTreeMap<Key, Value>,
+    /// Recent Events, and when each was sent.
+    pub(super) events: Vec<(Value, Timestamp)>,
     pub(super) now: Timestamp,
     /// The newest first.
     crds: Vec<Value>,
@@ -47,7 +49,14 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn new() -> Self {
-        Self { objects: BTreeMap::new(), stale: BTreeMap::new(), now: START, crds: Vec::new(), revision: 0 }
+        Self {
+            objects: BTreeMap::new(),
+            stale: BTreeMap::new(),
+            events: Vec::new(),
+            now: START,
+            crds: Vec::new(),
+            revision: 0,
+        }
     }
 
     pub(super) fn install_crd(&mut self, crd: Value) {

@@ -1,90 +1,86 @@
-//! Checks a plan, and applies it to the in-memory cluster.
+//! Applies a checked plan to the in-memory cluster.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::imports::World;
 use super::locks::holder_of;
+use super::plan_check::Checked;
 use super::store::Key;
 use super::{parse, text};
 use crate::plan::Operation;
-use crate::{Error, FailedWrite, Result, Verb, Write, code};
+use crate::{Error, FailedWrite, Result, Write, code};
+
+const EVENT_QUIET_TIME: Duration = Duration::from_mins(10);
 
 impl World {
-    /// An error means that the plan was refused whole.
-    pub(super) fn apply_plan(&mut self, plan: &[Write]) -> Result<Option<FailedWrite>> {
-        let keys = plan.iter().map(|write| self.check(write)).collect::<Result<Vec<_>>>()?;
-        // Preconditions are judged on each object as the plan found it, which carries them forward.
-        let mut versions = BTreeMap::new();
-        for (index, (write, key)) in plan.iter().zip(keys).enumerate() {
+    /// Stops at the first write that fails and is not optional.
+    pub(super) fn apply_plan(&mut self, plan: &[Write], checked: Checked) -> Option<FailedWrite> {
+        // Versions are judged on each object as the plan found it, which carries them forward.
+        let is_current = |(key, version): &(&Key, &Value)| {
+            self.store.objects.get(key).is_none_or(|found| found["metadata"]["resourceVersion"] == **version)
+        };
+        let outdated: Vec<_> =
+            checked.versions.iter().filter(|entry| !is_current(entry)).map(|(key, _)| key).collect();
+        for (index, (write, key)) in plan.iter().zip(&checked.keys).enumerate() {
             if self.session.has_crashed() {
                 break;
             }
-            let found =
-                self.store.objects.get(&key).map(|object| object["metadata"]["resourceVersion"].clone());
-            let version = versions.entry(key.clone()).or_insert(found.unwrap_or_default());
-            if let Err(error) = self.apply(write, &key, version)
+            if let Err(error) = self.apply(write, key, outdated.contains(&key))
                 && !write.optional
             {
-                return Ok(Some(FailedWrite {
-                    index,
-                    operation: write.operation.name().into(),
-                    api_version: write.subject["apiVersion"].as_str().unwrap_or("v1").into(),
-                    kind: key.kind,
-                    namespace: Some(key.namespace).filter(|namespace| !namespace.is_empty()),
-                    name: key.name,
-                    error,
-                }));
+                return Some(self.failure(index, write, error));
             }
         }
-        Ok(None)
+        None
     }
 
-    fn check(&self, write: &Write) -> Result<Key> {
-        let subject = &write.subject;
-        if let Operation::Patch(patch) | Operation::PatchStatus(patch) = &write.operation {
-            let is_safe = !holds_list(patch) || subject.get("resourceVersion").is_some();
-            assert!(is_safe, "a patch that holds a list needs a resourceVersion: {subject}");
+    pub(super) fn failure(&self, index: usize, write: &Write, error: Error) -> FailedWrite {
+        let target = write.subject.get("regarding").unwrap_or(&write.subject);
+        let key = self.store.key_of(target, &self.session.namespace);
+        FailedWrite {
+            index,
+            operation: write.operation.name().into(),
+            // A lock names neither.
+            api_version: target["apiVersion"].as_str().unwrap_or("v1").into(),
+            kind: target["kind"].as_str().unwrap_or("ConfigMap").into(),
+            namespace: Some(key.namespace).filter(|namespace| !namespace.is_empty()),
+            name: key.name,
+            error,
         }
-        let key = match write.operation {
-            Operation::Create => self.permitted(subject, Verb::Create),
-            Operation::Apply => {
-                self.permitted(subject, Verb::Create).and(self.permitted(subject, Verb::Patch))
-            }
-            Operation::Patch(_) | Operation::AddFinalizer(_) | Operation::RemoveFinalizer(_) => {
-                self.permitted(subject, Verb::Patch)
-            }
-            Operation::PatchStatus(_) => self.permitted(subject, Verb::PatchStatus),
-            Operation::Delete => self.permitted(subject, Verb::Delete),
-            Operation::Evict => self.permitted(subject, Verb::Evict),
-            Operation::Event => {
-                let mut event = subject["regarding"].clone();
-                json_patch::merge(&mut event, &json!({"apiVersion": "v1", "kind": "Event"}));
-                self.permitted(&event, Verb::Create)
-            }
-            Operation::ReleaseLock | Operation::ClearLock => self.lock_key(subject),
-        }?;
-        assert!(!key.name.is_empty() && !key.name.contains('/'), "{:?} is not a valid name", key.name);
-        Ok(key)
     }
 
-    fn apply(&mut self, write: &Write, key: &Key, version: &Value) -> Result<()> {
+    fn apply(&mut self, write: &Write, key: &Key, is_outdated: bool) -> Result<()> {
         if let Operation::Event = write.operation {
-            self.session.events.push(parse(&write.subject));
+            self.record_event(&write.subject);
             return Ok(());
         }
-        let outcome = self.outcome(write, key, version);
-        self.session.has_sent_plan_write |= !matches!(outcome, Ok(None));
+        let outcome = self.outcome(write, key, is_outdated);
+        let is_lock = matches!(write.operation, Operation::ReleaseLock | Operation::ClearLock);
+        self.session.has_sent_plan_write |= !is_lock && !matches!(outcome, Ok(None));
         self.send(write.operation.name(), key, outcome?)
     }
 
+    fn record_event(&mut self, event: &Value) {
+        let now = self.store.now;
+        self.store.events.retain(|(_, sent)| now < *sent + EVENT_QUIET_TIME);
+        if self.store.events.iter().all(|(recent, _)| recent != event) {
+            self.store.events.push((event.clone(), now));
+            self.session.events.push(parse(event));
+        }
+    }
+
     /// What the write would make of its object, or none if it would change nothing.
-    fn outcome(&self, write: &Write, key: &Key, version: &Value) -> Result<Option<Value>> {
+    fn outcome(&self, write: &Write, key: &Key, is_outdated: bool) -> Result<Option<Value>> {
         use Operation::*;
         let Write { operation, subject, .. } = write;
         let fail = |code, what| Err(Error::new(code, format!("{key} {what}")));
-        let Some(old) = self.store.objects.get(key) else {
+        let stated = subject.get("metadata").unwrap_or(subject);
+        let is_another = |old: &Value| stated.get("uid").is_some_and(|uid| *uid != old["metadata"]["uid"]);
+        // What was to go is gone if another object has its name.
+        let removes = matches!(operation, Delete | RemoveFinalizer(_));
+        let Some(old) = self.store.objects.get(key).filter(|old| !(removes && is_another(old))) else {
             return match operation {
                 Create | Apply => Ok(self.store.admit(key, merged(json!({}), subject, None))),
                 Delete | Evict | RemoveFinalizer(_) | ReleaseLock | ClearLock => Ok(None),
@@ -92,7 +88,10 @@ impl World {
             };
         };
         let mut finalizers: Vec<String> = old["metadata"].get("finalizers").map(parse).unwrap_or_default();
-        let with_finalizers = |list| merged(old.clone(), &json!({"metadata": {"finalizers": list}}), None);
+        let with_finalizers = |list: Vec<_>| {
+            let list = Some(list).filter(|list| !list.is_empty());
+            merged(old.clone(), &json!({"metadata": {"finalizers": list}}), None)
+        };
         let new = match operation {
             Create => return fail(code::ALREADY_EXISTS, "already exists"),
             Apply => Some(merged(old.clone(), subject, None)),
@@ -112,10 +111,7 @@ impl World {
             Delete | Evict | ReleaseLock | ClearLock => self.store.marked_for_deletion(old),
             AddFinalizer(_) | RemoveFinalizer(_) | Event => None,
         };
-        let stated = subject.get("metadata").unwrap_or(subject);
-        if stated.get("uid").is_some_and(|uid| *uid != old["metadata"]["uid"])
-            || stated.get("resourceVersion").is_some_and(|stated| stated != version)
-        {
+        if is_another(old) || is_outdated {
             return fail(code::CONFLICT, "has changed since it was read");
         }
         Ok(new.and_then(|new| self.store.admit(key, new)))
@@ -133,8 +129,12 @@ impl World {
         }
         self.store.commit(key, object);
         self.store.stale.remove(key);
+        let lost = self.lost_replies.iter().position(|write| *write == description);
         self.session.writes.push(description);
-        Ok(())
+        match lost.map(|index| self.lost_replies.remove(index)) {
+            Some(write) => Err(Error::new(code::UNAVAILABLE, format!("no answer to {write}"))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -147,8 +147,4 @@ fn merged(mut object: Value, patch: &Value, status: Option<&Value>) -> Value {
     }
     json_patch::merge(&mut object, &patch);
     object
-}
-
-fn holds_list(patch: &Value) -> bool {
-    patch.is_array() || patch.as_object().is_some_and(|members| members.values().any(holds_list))
 }

@@ -92,7 +92,7 @@ fn a_secret_read_without_a_type_stays_out_of_debug_output() {
 }
 
 #[test]
-fn a_name_that_would_trap_in_the_host_is_an_error() {
+fn a_malformed_name_in_a_read_is_an_error() {
     let names = ["", "..", "a/b", "a%2Fb"].map(|name| ("v1", "Secret", Get::named(name)));
     let namespaces =
         ["", "*", "Team", "a.b"].map(|space| ("v1", "Secret", Get::named("x").in_namespace(space)));

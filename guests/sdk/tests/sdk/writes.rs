@@ -1,5 +1,7 @@
 //! Plans and locks.
 
+use std::time::Duration;
+
 use capstan_sdk::{ConfigMap, Event, Lock, Object, ObjectMeta, Secret, Target, Verb, code};
 use serde_json::json;
 
@@ -77,12 +79,98 @@ fn writes_that_would_change_nothing_are_skipped() {
 }
 
 #[test]
-#[should_panic(expected = "a patch that holds a list needs a resourceVersion")]
-fn replacing_a_list_blindly_is_a_trap() {
-    run(&mut host(|cx, widget| {
-        cx.patch(widget.target().at_any_version(), json!({"metadata": {"finalizers": []}}));
+fn a_plan_that_replaces_a_list_blindly_is_refused_whole() {
+    let pass = run(&mut host(|cx, widget| {
+        cx.create(&map("a"));
+        cx.patch(Target::named::<ConfigMap>("a"), json!({"metadata": {"finalizers": ["new"]}}));
+        cx.patch(widget.target().at_any_version(), json!({"metadata": {"finalizers": []}})).optional();
         Ok(())
     }));
+    let refused = pass.failed_write.unwrap();
+    assert_eq!((refused.index, refused.error.code(), pass.writes), (2, code::INVALID, vec![]));
+}
+
+#[test]
+fn a_malformed_name_in_a_write_refuses_the_plan() {
+    let pass = run(&mut host(|cx, _| {
+        cx.create(&map("a"));
+        cx.create(&map("../b"));
+        Ok(())
+    }));
+    assert_eq!((pass.failed_write.unwrap().error.code(), pass.writes), (code::INVALID, vec![]));
+}
+
+#[test]
+fn a_version_stated_late_in_a_plan_guards_its_earlier_writes_too() {
+    let mut host = host(|cx, _| {
+        let old = cx.get::<Secret>("login")?.unwrap();
+        cx.add_finalizer(old.target().at_any_version(), "a.example/a");
+        cx.delete(&old);
+        Ok(())
+    });
+    host.put(secret("login"));
+    host.hold_back_cache("Secret", "login");
+    host.patch("Secret", "login", json!({"stringData": {"key": "new"}}));
+    let failed = run(&mut host).failed_write.unwrap();
+    assert_eq!((failed.index, failed.error.code()), (0, code::CONFLICT));
+}
+
+#[test]
+fn deleting_an_object_that_another_has_replaced_succeeds_and_spares_that() {
+    let mut host = host(|cx, _| {
+        cx.delete(Target::named::<Secret>("login").with_uid("earlier"));
+        Ok(())
+    });
+    host.put(secret("login"));
+    let pass = run(&mut host);
+    assert_eq!((pass.writes, pass.failed_write), (vec![], None));
+}
+
+#[test]
+fn a_write_whose_reply_is_lost_takes_effect_and_stops_the_plan() {
+    let mut host = host(|cx, _| {
+        cx.create(&map("a"));
+        cx.create(&map("b"));
+        Ok(())
+    });
+    host.lose_reply("create ConfigMap a");
+    let pass = run(&mut host);
+    assert_eq!(pass.writes, ["create ConfigMap a"]);
+    assert_eq!(pass.failed_write.unwrap().error.code(), code::UNAVAILABLE);
+}
+
+#[test]
+fn an_identical_event_is_recorded_once_in_ten_minutes() {
+    let mut host = host(|cx, widget| {
+        cx.event(widget, Event::normal("Seen", "again"));
+        Ok(())
+    });
+    let counts = [0, 9, 1].map(|minutes| {
+        host.advance(Duration::from_mins(minutes));
+        run(&mut host).events.len()
+    });
+    assert_eq!(counts, [1, 0, 1]);
+}
+
+#[test]
+fn a_grant_of_all_namespaces_does_not_reach_cluster_scoped_objects() {
+    let mut host = host(|cx, _| {
+        cx.delete(Target::new("v1", "Node", "n"));
+        Ok(())
+    });
+    host.grant_namespace("*");
+    assert_eq!(run(&mut host).failed_write.unwrap().error.code(), code::DENIED);
+    host.grant_cluster_scoped();
+    assert_eq!(run(&mut host).failed_write, None);
+}
+
+#[test]
+fn a_lock_that_names_an_empty_holder_is_unreadable_and_not_broken() {
+    let mut host = host(|cx, widget| cx.acquire(&Lock::new("turn", "widget", widget)).map(drop));
+    let data = json!({"lock-information": r#"{"widget":""}"#});
+    host.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "turn"}, "data": data}));
+    let pass = run(&mut host);
+    assert_eq!((pass.result.unwrap_err().code(), pass.writes), (code::INVALID, vec![]));
 }
 
 #[test]
