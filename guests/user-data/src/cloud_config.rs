@@ -135,7 +135,8 @@ impl Ntp {
     fn to_map(&self) -> Map {
         let mut map = Map::default();
         map.insert_some("enabled", self.enabled);
-        map.insert_nonempty("servers", Yaml::list(&self.servers));
+        // Null and not absent, as the Go providers write it. cloud-init then uses its own pools.
+        map.insert("servers", if self.servers.is_empty() { Yaml::Null } else { Yaml::list(&self.servers) });
         map
     }
 }
@@ -153,6 +154,7 @@ pub struct User {
     pub lock_passwd: Option<bool>,
     pub shell: Option<String>,
     pub primary_group: Option<String>,
+    /// A sudoers rule, or the word `false` for none.
     pub sudo: Option<String>,
     pub ssh_authorized_keys: Vec<String>,
 }
@@ -169,7 +171,10 @@ impl User {
         map.insert_some("lock_passwd", self.lock_passwd);
         map.insert_some("shell", self.shell.as_ref());
         map.insert_some("primary_group", self.primary_group.as_ref());
-        map.insert_some("sudo", self.sudo.as_ref());
+        // As text, the word would be written to sudoers as a rule, and break it.
+        let sudo =
+            |rule: &String| if rule.eq_ignore_ascii_case("false") { false.into() } else { Yaml::from(rule) };
+        map.insert_some("sudo", self.sudo.as_ref().map(sudo));
         map.insert_nonempty("ssh_authorized_keys", Yaml::list(&self.ssh_authorized_keys));
         map
     }

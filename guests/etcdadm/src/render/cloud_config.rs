@@ -105,7 +105,8 @@ fn proxy_file(proxy: &Proxy) -> File {
     .owner("root:root")
 }
 
-/// Between quotes, systemd reads C escapes and expands `%` specifiers.
+/// Between quotes, systemd reads C escapes and expands `%` specifiers. No URL holds `%%`, so that is
+/// taken as escaped already, which the Go controller required.
 fn escape_for_systemd(value: &str) -> String {
     let escape = |character: char| match character {
         '%' => "%%".into(),
@@ -113,7 +114,7 @@ fn escape_for_systemd(value: &str) -> String {
         _ if character.is_ascii_control() => format!("\\x{:02x}", u32::from(character)),
         _ => character.to_string(),
     };
-    value.chars().map(escape).collect()
+    value.replace("%%", "%").chars().map(escape).collect()
 }
 
 fn mirror_files(RegistryMirror { endpoint, ca_cert }: &RegistryMirror) -> Result<[File; 2], Error> {

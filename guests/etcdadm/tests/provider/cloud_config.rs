@@ -166,3 +166,21 @@ fn fields_that_have_no_effect_are_named_in_a_warning() {
         "The boot data leaves out: certBundles (Bottlerocket only); passwdFrom (passwd is set)"
     );
 }
+
+#[test]
+fn a_percent_sign_that_is_already_doubled_for_systemd_stays_so() {
+    let proxy = |url| render(json!({"proxy": {"httpProxy": url}}));
+    assert_eq!(proxy("http://u:p%%40@h"), proxy("http://u:p%40@h"));
+}
+
+#[test]
+fn sudo_false_is_no_rule() {
+    let data =
+        render(json!({"users": [{"name": "a", "sudo": "False"}, {"name": "b", "sudo": "ALL=(ALL) ALL"}]}));
+    assert_eq!(data["users"], json!([{"name": "a", "sudo": false}, {"name": "b", "sudo": "ALL=(ALL) ALL"}]));
+}
+
+#[test]
+fn ntp_without_servers_still_has_the_key() {
+    assert_eq!(render(json!({"ntp": {"enabled": true}}))["ntp"], json!({"enabled": true, "servers": null}));
+}

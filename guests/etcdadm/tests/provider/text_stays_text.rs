@@ -115,7 +115,8 @@ proptest! {
 
         let data = fixture.cloud_config("a");
         let content = |path: &str| file(&data, path)["content"].as_str().unwrap();
-        prop_assert_eq!(environment(content("/etc/systemd/system/containerd.service.d/http-proxy.conf")), [a, b, c]);
+        let values = [a, b, c].map(|value| value.replace("%%", "%"));
+        prop_assert_eq!(environment(content("/etc/systemd/system/containerd.service.d/http-proxy.conf")), values);
         let ca_file = format!("/etc/containerd/certs.d/{d}/ca.crt");
         prop_assert_eq!(content(&ca_file), e);
         let settings: Value = toml::from_str(content("/etc/containerd/config_append.toml")).unwrap();

@@ -50,7 +50,8 @@ fn extra_keys(additional: &AdditionalUserData) -> Result<Map, Error> {
         |field: String, text| yaml::parse(text).map_err(|source| Error::AdditionalYaml { field, source });
     let is_free = |key: &str| !RESERVED_KEYS.contains(&key);
 
-    let mut keys: Map = match parse("config".into(), &additional.config)? {
+    // Upstream writes `config` out anew, but hands the text in `data` to cloud-init as it is.
+    let mut keys: Map = match parse("config".into(), &additional.config)?.resolve() {
         Yaml::Null => Map::default(),
         Yaml::Map(map) => map.into_iter().filter(|(key, _)| is_free(key)).collect(),
         _ => return Err(Error::AdditionalNotAMap),

@@ -119,3 +119,14 @@ fn gzip_gives_the_same_document_as_raw_bytes() {
     assert_eq!(unpacked, Demo::settled(Role::Worker, json!({})).text("node", "value"));
     assert_eq!(demo.text("node", "format"), "cloud-config");
 }
+
+#[test]
+fn an_unquoted_off_is_text_in_config_and_left_to_cloud_init_in_data() {
+    for (additional, line) in [
+        (json!({"config": "growpart: {mode: off}"}), "\n  mode: \"off\"\n"),
+        (json!({"data": {"growpart": "{mode: off}"}}), "\n  mode: off\n"),
+    ] {
+        let data = with_agent(Role::Worker, json!({"additionalUserData": additional})).text("node", "value");
+        assert!(data.contains(line), "{data}");
+    }
+}

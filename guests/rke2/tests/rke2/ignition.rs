@@ -120,3 +120,15 @@ fn gzip_wraps_the_same_config_in_another() {
     let unpacked = read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap();
     assert_eq!(unpacked, settled(Role::Worker, json!({})).text("node", "value"));
 }
+
+#[test]
+fn permissions_are_decimal_only_where_octal_makes_no_sense() {
+    for (permissions, mode) in
+        [("420", 0o644), ("493", 0o755), ("644", 0o644), ("500", 0o500), ("0420", 0o420)]
+    {
+        let files = json!([{"path": "/a", "permissions": permissions}]);
+        let demo =
+            Demo::settled(Role::Worker, json!({"agentConfig": {"format": "ignition"}, "files": files}));
+        assert_eq!(demo.data("node").file("/a")["mode"], mode, "{permissions}");
+    }
+}

@@ -95,13 +95,7 @@ fn boolean(node: &Yaml) -> Option<bool> {
     }
 }
 
-/// A leading zero means octal, as it does to Butane.
 fn integer(node: &Yaml) -> Option<u32> {
     let Yaml::Bare(word) = node else { return None };
-    let word = word.as_str().replace('_', "");
-    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
-        .into_iter()
-        .find_map(|(prefix, radix)| Some((word.strip_prefix(prefix)?, radix)));
-    let (digits, radix) = prefixed.unwrap_or((&word, if word.starts_with('0') { 8 } else { 10 }));
-    u32::from_str_radix(digits, radix).ok()
+    word.as_integer()?.try_into().ok()
 }

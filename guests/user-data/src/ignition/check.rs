@@ -279,16 +279,14 @@ fn is_guid(text: &str) -> bool {
 
 /// True for a mode such as 644, which makes sense only if its decimal digits are read as octal.
 fn looks_decimal(mode: u64) -> bool {
-    let makes_sense = |mode: u64| {
-        let [user, group, other] = [mode >> 6, (mode >> 3) & 7, mode & 7];
-        let readable = |bits: u64| bits == 0 || bits & 4 != 0;
-        (4..=7).contains(&user)
-            && readable(group)
-            && readable(other)
-            && group & !user == 0
-            && other & !group == 0
-    };
-    !makes_sense(mode) && u64::from_str_radix(&mode.to_string(), 8).is_ok_and(makes_sense)
+    !is_usual_mode(mode) && u64::from_str_radix(&mode.to_string(), 8).is_ok_and(is_usual_mode)
+}
+
+/// Whoever has any access can read, and nobody has more than the group or the owner before them.
+pub(super) fn is_usual_mode(mode: u64) -> bool {
+    let [user, group, other] = [mode >> 6, (mode >> 3) & 7, mode & 7];
+    let readable = |bits: u64| bits == 0 || bits & 4 != 0;
+    (4..=7).contains(&user) && readable(group) && readable(other) && group & !user == 0 && other & !group == 0
 }
 
 fn repeats<'a>(values: impl IntoIterator<Item = &'a Value>) -> bool {

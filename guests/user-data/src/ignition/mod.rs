@@ -90,9 +90,8 @@ impl Ignition {
             json!({"path": file.path, "overwrite": true, "contents": {"source": source}})
         };
         if let Some(permissions) = &file.permissions {
-            let mode = u32::from_str_radix(permissions.trim_start_matches("0o"), 8).ok();
             // Ignition 3.3 would drop setuid, setgid and sticky without a word.
-            let mode = mode.filter(|mode| *mode <= 0o777);
+            let mode = mode(permissions).filter(|mode| *mode <= 0o777);
             entry["mode"] = mode.ok_or_else(|| invalid("needs octal permissions up to 0777"))?.into();
         }
         let names = file.owner.as_deref().unwrap_or_default().split(':').map(str::trim);
@@ -149,6 +148,13 @@ impl Ignition {
     fn check(&self) -> Result<(), Error> {
         check::config(&self.0).errors.into_iter().next().map_or(Ok(()), |error| Err(Error::Invalid(error)))
     }
+}
+
+/// Octal, unless only the decimal reading makes sense: Ignition's own habit is `420` for `0644`.
+fn mode(permissions: &str) -> Option<u64> {
+    let octal = u64::from_str_radix(permissions.trim_start_matches("0o"), 8).ok();
+    let decimal = permissions.parse().ok().filter(|_| !permissions.starts_with('0'));
+    [octal, decimal].into_iter().flatten().find(|mode| check::is_usual_mode(*mode)).or(octal)
 }
 
 fn data_url(data: &[u8]) -> String {

@@ -3,11 +3,13 @@
 //! General serializers fall short here. They write YAML 1.2, fold long lines, and cannot be told
 //! that one brace must be hidden from Jinja while the next must not be escaped at all.
 
+mod bare;
 mod emit;
 mod parse;
 mod scalar;
 
-pub use parse::{Bare, Error, parse};
+pub use bare::Bare;
+pub use parse::{Error, parse};
 
 use crate::Text;
 

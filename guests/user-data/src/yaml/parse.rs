@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Map, Yaml, scalar};
+use super::{Bare, Map, Yaml, scalar};
 use crate::Text;
 use crate::encoding::from_base64;
 
@@ -13,17 +13,6 @@ const MAX_DEPTH: usize = 64;
 /// text and `NODE_COST`.
 const BUDGET: usize = 4 << 20;
 const NODE_COST: usize = 128;
-
-/// An unquoted word such as `0640`, `yes` or `2026-01-01`. Parsers disagree on its type, so it is
-/// written out as it came and its reader decides.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bare(String);
-
-impl Bare {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
