@@ -1,11 +1,13 @@
 //! The Secret that holds a machine's boot data.
 
-use capstan_sdk::{Context, Object, ObjectMeta, Result, Secret, group_of};
+use capstan_sdk::{Context, FailedWrite, Object, ObjectMeta, Resource, Result, Secret, code, group_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{Cluster, Halt, Step};
+
+const NAME_TAKEN: &str = "SecretNameTaken";
 
 /// The steps of provisioning that are done. They never turn back.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,16 +29,21 @@ impl DataSecret {
     /// The most that a Secret can hold, in bytes.
     pub const MAX_SIZE: usize = 1 << 20;
 
-    /// Checks that the name is free, or that this config owns the Secret.
+    /// Checks that the name is free, or that this config owns the Secret. `reserved` are the suffixes
+    /// of the provider's Secrets `CLUSTER-SUFFIX`, which may not exist yet.
     ///
     /// Owners match by name, since UIDs change in a move or a restore.
-    pub fn claim(cx: &mut Context, cluster: &Cluster, config: &impl Object) -> Step<Self> {
+    pub fn claim(cx: &mut Context, cluster: &Cluster, config: &impl Object, reserved: &[&str]) -> Step<Self> {
         let (kind, name) = (config.kind(), config.name());
+        if reserved.iter().any(|suffix| cluster.object_name(suffix) == name) {
+            let message = format!("the Cluster needs the name {name} for a Secret of its own");
+            return Err(Halt::invalid(NAME_TAKEN, message));
+        }
         let existing = cx.get::<Secret>(name)?;
         if existing.as_ref().is_some_and(|secret| !is_owned_by(secret, config)) {
             let message =
                 format!("Secret {name} exists and this {kind} does not own it; delete or rename one");
-            return Err(Halt::invalid("SecretNameTaken", message));
+            return Err(Halt::invalid(NAME_TAKEN, message));
         }
         Ok(Self { empty: cluster.new_secret(name, config), existing })
     }
@@ -79,6 +86,16 @@ impl StoredData {
     pub fn overwrite(self, cx: &mut Context, data: &[(&str, &[u8])]) {
         cx.patch(&self.0, json!({"data": data_patch(&self.0, data)}));
     }
+}
+
+/// The write to a Secret that stopped the last plan, unless it only lost a race.
+///
+/// The status is a plan's last write, so a Secret that is refused again and again would hide the
+/// cause for ever. Stage a status patch that reports it ahead of the next attempt.
+pub fn refused_secret(cx: &Context) -> Option<&FailedWrite> {
+    let is_lost_race =
+        |write: &FailedWrite| [code::CONFLICT, code::ALREADY_EXISTS].contains(&write.error.code());
+    cx.failed_write().filter(|write| write.kind == Secret::KIND && !is_lost_race(write))
 }
 
 fn is_owned_by(secret: &Secret, config: &impl Object) -> bool {

@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use crate::{CLUSTER_NAME_LABEL, Reference, SECRET_TYPE};
 
 const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
+const DELETION_POINTER: &str = "/metadata/deletionTimestamp";
 const CLUSTER_NAME_LABEL_POINTER: &str = "/metadata/labels/cluster.x-k8s.io~1cluster-name";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Cluster {
-    /// Only its identity.
+    /// Only its identity and its deletion.
     pub metadata: ObjectMeta,
     pub spec: ClusterSpec,
     pub status: ClusterStatus,
@@ -29,6 +30,7 @@ impl Resource for Cluster {
     const KIND: &'static str = "Cluster";
     const PLURAL: &'static str = "clusters";
     const FIELDS: &'static [&'static str] = &[
+        DELETION_POINTER,
         "/spec/paused",
         "/spec/clusterNetwork",
         "/spec/controlPlaneEndpoint",
@@ -44,6 +46,11 @@ impl Resource for Cluster {
 }
 
 impl Cluster {
+    /// `CLUSTER-SUFFIX`, as a cluster's Secrets and ConfigMaps are named.
+    pub fn object_name(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name())
+    }
+
     /// An empty Secret with the type and label that the core expects, and this controlling owner.
     pub fn new_secret(&self, name: &str, owner: &impl Object) -> Secret {
         let metadata = ObjectMeta::named(name).label(CLUSTER_NAME_LABEL, self.name());
@@ -109,7 +116,7 @@ pub struct ClusterInitialization {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Machine {
-    /// Its identity, its owners and the cluster label.
+    /// Its identity, its deletion, its owners and the cluster label.
     pub metadata: ObjectMeta,
     pub spec: MachineSpec,
 }
@@ -119,6 +126,7 @@ impl Resource for Machine {
     const KIND: &'static str = "Machine";
     const PLURAL: &'static str = "machines";
     const FIELDS: &'static [&'static str] = &[
+        DELETION_POINTER,
         CLUSTER_NAME_LABEL_POINTER,
         "/metadata/ownerReferences",
         "/spec/clusterName",
@@ -160,7 +168,7 @@ impl MachineSpec {
 #[serde(default)]
 #[non_exhaustive]
 pub struct MachinePool {
-    /// Its identity and the cluster label.
+    /// Its identity, its deletion and the cluster label.
     pub metadata: ObjectMeta,
     pub spec: MachinePoolSpec,
 }
@@ -170,6 +178,7 @@ impl Resource for MachinePool {
     const KIND: &'static str = "MachinePool";
     const PLURAL: &'static str = "machinepools";
     const FIELDS: &'static [&'static str] = &[
+        DELETION_POINTER,
         CLUSTER_NAME_LABEL_POINTER,
         "/spec/clusterName",
         "/spec/template/spec/clusterName",

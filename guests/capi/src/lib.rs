@@ -21,7 +21,7 @@ pub use authority::Authority;
 pub use conditions::{ConditionWriter, DATA_SECRET_AVAILABLE, PAUSED, READY};
 pub use content::{SecretKey, require, secret_bytes, secret_text};
 pub use contract::{Contract, provider_crd};
-pub use data_secret::{BootstrapInitialization, DataSecret, StoredData};
+pub use data_secret::{BootstrapInitialization, DataSecret, StoredData, refused_secret};
 pub use init_lock::{InitLock, Role};
 pub use kinds::*;
 pub use owner::{Owner, is_paused, load_owner};

@@ -106,3 +106,13 @@ fn a_bystander_clears_the_lock_only_once_the_cluster_is_initialized() {
     host.patch("Cluster", "demo", json!({"status": {"conditions": [{"type": "Up", "status": "True"}]}}));
     assert_eq!((outcome(&mut host).as_str(), host.get("ConfigMap", "demo-lock").is_some()), ("true", false));
 }
+
+#[test]
+fn the_deletion_of_a_cluster_is_seen_and_wakes_its_readers() {
+    let mut host = host(|cx, _| Ok(Cluster::load(cx, "demo")?.metadata.is_deleting().to_string()));
+    host.patch("Cluster", "demo", json!({"metadata": {"finalizers": ["cluster.cluster.x-k8s.io"]}}));
+    assert_eq!(outcome(&mut host), "false");
+    host.delete("Cluster", "demo");
+    assert!(host.is_awake("ConfigMap", "subject"));
+    assert_eq!(outcome(&mut host), "true");
+}

@@ -1,12 +1,14 @@
 //! A config's Machine and Cluster, and the names that follow from them.
 
-use capstan_capi::{Cluster, DataSecret, Halt, InitLock, Machine, Step, load_owner};
-use capstan_sdk::{Context, Object};
+use capstan_capi::{Cluster, DataSecret, InitLock, Machine, Step, load_owner};
+use capstan_sdk::Context;
 
 use crate::api::EtcdadmConfig;
 
 /// The Cluster's condition that turns true once the first member has an address.
 const INITIALIZED: &str = "ManagedEtcdInitialized";
+const AUTHORITY_SUFFIX: &str = "managed-etcd";
+const INIT_SUFFIX: &str = "etcd-init";
 
 pub struct Scope {
     pub machine: Machine,
@@ -21,29 +23,20 @@ impl Scope {
     }
 
     pub fn init_lock(&self) -> InitLock<'_> {
-        InitLock::new(
-            &format!("{}-etcd-lock", self.cluster.name()),
-            &self.cluster,
-            &self.machine,
-            INITIALIZED,
-        )
+        InitLock::new(&self.cluster.object_name("etcd-lock"), &self.cluster, &self.machine, INITIALIZED)
     }
 
     /// The Secret that holds etcd's CA.
     pub fn authority_name(&self) -> String {
-        format!("{}-managed-etcd", self.cluster.name())
+        self.cluster.object_name(AUTHORITY_SUFFIX)
     }
 
     /// The Secret that says where the first member is.
     pub fn init_secret_name(&self) -> String {
-        format!("{}-etcd-init", self.cluster.name())
+        self.cluster.object_name(INIT_SUFFIX)
     }
 
     pub fn claim_data_secret(&self, cx: &mut Context, config: &EtcdadmConfig) -> Step<DataSecret> {
-        if [self.authority_name(), self.init_secret_name()].contains(&config.metadata.name) {
-            let message = format!("the Cluster needs the name {} for a Secret of its own", config.name());
-            return Err(Halt::invalid("SecretNameTaken", message));
-        }
-        DataSecret::claim(cx, &self.cluster, config)
+        DataSecret::claim(cx, &self.cluster, config, &[AUTHORITY_SUFFIX, INIT_SUFFIX])
     }
 }

@@ -1,7 +1,9 @@
 //! What a config's status and Events say.
 
-use capstan_capi::{BootstrapInitialization, ConditionWriter, Contract, DATA_SECRET_AVAILABLE, Halt, READY};
-use capstan_sdk::{Condition, Conditions, Context, Event, FailedWrite, Resource, Secret, code};
+use capstan_capi::{
+    BootstrapInitialization, ConditionWriter, Contract, DATA_SECRET_AVAILABLE, Halt, READY, refused_secret,
+};
+use capstan_sdk::{Condition, Conditions, Context, Event};
 use serde_json::json;
 
 use crate::api::EtcdadmConfig;
@@ -39,16 +41,9 @@ impl Reporter {
         }
     }
 
-    /// Reports a Secret that could not be written. This goes first in the plan, because the same
-    /// write will probably stop it again before the usual status patch.
+    /// Reports a Secret that could not be written, ahead of the next attempt.
     pub fn failed_write(&self, cx: &mut Context, config: &EtcdadmConfig) {
-        let is_lost_race =
-            |write: &FailedWrite| [code::CONFLICT, code::ALREADY_EXISTS].contains(&write.error.code());
-        let Some(write) =
-            cx.failed_write().filter(|write| write.kind == Secret::KIND && !is_lost_race(write))
-        else {
-            return;
-        };
+        let Some(write) = refused_secret(cx) else { return };
         let halt = Halt::invalid("WriteFailed", write.to_string());
         let mut conditions = config.status.conditions.clone();
         self.set_not_ready(&mut conditions, &halt);

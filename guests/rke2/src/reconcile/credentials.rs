@@ -3,7 +3,7 @@
 //! Each is created before the boot data that holds it, in the same plan. If another got there
 //! first the plan stops, so a node never has one that differs from its Secret.
 
-use capstan_capi::{Authority, Step};
+use capstan_capi::{Authority, DataSecret, Step};
 use capstan_sdk::{Context, Redacted, Secret};
 use capstan_user_data::{Document, File};
 
@@ -24,7 +24,7 @@ pub struct Token(Redacted<String>);
 
 impl Token {
     pub fn read(cx: &mut Context, scope: &Scope) -> Result<Option<Self>, Error> {
-        let name = scope.cluster_object(TOKEN_SUFFIX);
+        let name = scope.cluster.object_name(TOKEN_SUFFIX);
         let Some(secret) = cx.get::<Secret>(&name)? else { return Ok(None) };
         match secret.text(TOKEN_KEY) {
             Ok(Some(token)) if !token.is_empty() => Ok(Some(Self(Redacted::new(token.into())))),
@@ -34,18 +34,18 @@ impl Token {
 
     pub fn require(cx: &mut Context, scope: &Scope) -> Result<Self, Error> {
         Self::read(cx, scope)?
-            .ok_or_else(|| Error::SecretNotFound { name: scope.cluster_object(TOKEN_SUFFIX) })
+            .ok_or_else(|| Error::SecretNotFound { name: scope.cluster.object_name(TOKEN_SUFFIX) })
     }
 
     pub fn create(cx: &mut Context, scope: &Scope) -> Result<Self, Error> {
         let token: String = cx.random_bytes(TOKEN_BYTES)?.iter().map(|byte| format!("{byte:02x}")).collect();
-        let secret = scope.cluster.new_secret(&scope.cluster_object(TOKEN_SUFFIX), &scope.cluster);
+        let secret = scope.cluster.new_secret(&scope.cluster.object_name(TOKEN_SUFFIX), &scope.cluster);
         cx.create(&secret.with(TOKEN_KEY, token.as_str()));
         Ok(Self(Redacted::new(token)))
     }
 
     pub fn create_if_absent(cx: &mut Context, scope: &Scope) -> Result<(), Error> {
-        if cx.get::<Secret>(&scope.cluster_object(TOKEN_SUFFIX))?.is_none() {
+        if cx.get::<Secret>(&scope.cluster.object_name(TOKEN_SUFFIX))?.is_none() {
             Self::create(cx, scope)?;
         }
         Ok(())
@@ -69,7 +69,7 @@ impl Authorities {
     pub fn read(cx: &mut Context, scope: &Scope, control_plane: &ControlPlane) -> Step<Self> {
         let etcd = ETCD_CAS.into_iter().filter(|_| !control_plane.is_legacy());
         let slots = KUBERNETES_CAS.into_iter().chain(etcd).map(|(suffix, stem)| {
-            let secret = scope.cluster_object(suffix);
+            let secret = scope.cluster.object_name(suffix);
             Ok(Slot { authority: Authority::read(cx, &secret)?, secret, stem })
         });
         slots.collect::<Step<_>>().map(Self)
@@ -106,9 +106,16 @@ impl Authorities {
     }
 }
 
+/// The config's own Secret, unless the token or a CA needs its name.
+pub fn claim_data_secret(cx: &mut Context, scope: &Scope) -> Step<DataSecret> {
+    let authorities = KUBERNETES_CAS.iter().chain(&ETCD_CAS).map(|(suffix, _)| *suffix);
+    let reserved: Vec<_> = authorities.chain([TOKEN_SUFFIX]).collect();
+    DataSecret::claim(cx, &scope.cluster, scope.config, &reserved)
+}
+
 /// Whether this is the name of one of the Secrets that hold a cluster's CAs.
 pub fn is_authority(scope: &Scope, name: &str) -> bool {
-    KUBERNETES_CAS.iter().chain(&ETCD_CAS).any(|(suffix, _)| scope.cluster_object(suffix) == name)
+    KUBERNETES_CAS.iter().chain(&ETCD_CAS).any(|(suffix, _)| scope.cluster.object_name(suffix) == name)
 }
 
 /// Whether this boot data holds the CAs, as the first server's does.

@@ -11,11 +11,11 @@ const SUFFIX: &str = "lock";
 const GUARD: &str = "ControlPlaneInitialized";
 
 pub fn clear_if_initialized(cx: &mut Context, scope: &Scope) -> bool {
-    InitLock::clear_for_bystander(cx, &scope.cluster_object(SUFFIX), &scope.cluster, GUARD)
+    InitLock::clear_for_bystander(cx, &scope.cluster.object_name(SUFFIX), &scope.cluster, GUARD)
 }
 
 pub fn role(cx: &mut Context, scope: &Scope, machine: &Machine) -> Step<Role> {
-    let name = scope.cluster_object(SUFFIX);
+    let name = scope.cluster.object_name(SUFFIX);
     match InitLock::new(&name, &scope.cluster, machine, GUARD).role(cx) {
         Err(Halt::Failed(error)) if error.code() == code::INVALID => {
             remove_if_corrupt(cx, scope, name)?;

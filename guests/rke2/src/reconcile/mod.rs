@@ -57,7 +57,7 @@ fn provide(cx: &mut Context, scope: &Scope, report: &mut Report) -> Step<()> {
         return Err(Error::InfrastructurePending.into());
     }
     // A move or a restore loses the status, but the owner still names the Secret.
-    if let Some(name) = scope.owner.machine_spec().data_secret_name().filter(|_| !report.is_complete()) {
+    if let Some(name) = scope.data_secret_name().filter(|_| !report.is_complete()) {
         report.data_stored(name);
     }
     if report.is_created() {
@@ -111,7 +111,7 @@ fn rehearse(
     let token = Token::read(cx, scope)?;
     let stand_in = token.clone().unwrap_or_default();
     checked_data(cx, &Node { authorities: authorities.files(), ..scope.node(control_plane, &stand_in)? })?;
-    Ok((DataSecret::claim(cx, &scope.cluster, scope.config)?, token))
+    Ok((credentials::claim_data_secret(cx, scope)?, token))
 }
 
 fn join(cx: &mut Context, scope: &Scope, report: &mut Report) -> Step<()> {
@@ -121,7 +121,7 @@ fn join(cx: &mut Context, scope: &Scope, report: &mut Report) -> Step<()> {
     let node = Node { server: Some(server), ..scope.node(&control_plane, &token)? };
     let data = checked_data(cx, &node)?;
 
-    let secret = DataSecret::claim(cx, &scope.cluster, scope.config)?;
+    let secret = credentials::claim_data_secret(cx, scope)?;
     store(cx, scope, secret, &data, report);
     pool::record(cx, scope, node.version, server);
     Ok(())

@@ -5,9 +5,9 @@
 
 use capstan_capi::{
     BootstrapInitialization, ConditionWriter, Contract, DATA_SECRET_AVAILABLE, Halt, PAUSED, READY, Step,
-    is_paused,
+    is_paused, refused_secret,
 };
-use capstan_sdk::{Condition, ConditionStatus, Context, Level, Resource, Secret, code};
+use capstan_sdk::{Condition, ConditionStatus, Context, Level, code};
 use serde_json::json;
 
 use super::{Scope, credentials};
@@ -77,20 +77,16 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The status is a plan's last write, so a Secret that is refused again and again would hide
-    /// the cause for ever. This reports it ahead of the next attempt.
+    /// Reports a Secret that could not be written, ahead of the next attempt.
     pub fn show_failed_write(&self, cx: &mut Context, scope: &Scope) {
-        let Some(write) = cx.failed_write().filter(|write| write.kind == Secret::KIND) else { return };
-        if [code::CONFLICT, code::ALREADY_EXISTS].contains(&write.error.code()) {
-            return;
-        }
+        let Some(write) = refused_secret(cx) else { return };
         let cause = Halt::invalid("WriteFailed", write.to_string());
         let mut interim = Self { status: self.status.clone(), ..*self };
         if credentials::is_authority(scope, &write.name) {
             interim.certificates_failed(&cause);
         }
         interim.summarize(Some(&cause));
-        cx.patch_status(self.config, json!({"conditions": interim.status.conditions}));
+        cx.patch_status(self.config, json!({"conditions": interim.status.conditions})).optional();
     }
 
     /// Ends a pass that was not paused.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use capstan_capi::{Cluster, GROUP, Machine, MachinePool, Owner};
+use capstan_capi::{Cluster, GROUP, Machine, MachinePool, MachineSpec, Owner, load_owner};
 use capstan_sdk::{Context, Object, Resource};
 
 use super::{Error, Token};
@@ -13,16 +13,17 @@ pub struct Scope<'a> {
     pub config: &'a Rke2Config,
     pub owner: Owner,
     pub cluster: Cluster,
+    /// A pool that owns the config beside its Machine. It decides the cluster and the version.
+    machines_pool: Option<MachinePool>,
     /// The owner of the Machine. Having one is what makes a node a server; labels do not count.
     owning_control_plane: Option<ControlPlane>,
 }
 
 impl<'a> Scope<'a> {
     pub fn load(cx: &mut Context, config: &'a Rke2Config) -> Result<Self, Error> {
-        if [Machine::KIND, MachinePool::KIND]
-            .iter()
-            .all(|kind| config.metadata.find_owner(GROUP, kind).is_none())
-        {
+        let [has_machine, has_pool] =
+            [Machine::KIND, MachinePool::KIND].map(|kind| config.metadata.find_owner(GROUP, kind).is_some());
+        if !has_machine && !has_pool {
             return Err(Error::NoOwner);
         }
         let owner = Owner::load(cx, &config.metadata)?;
@@ -30,8 +31,22 @@ impl<'a> Scope<'a> {
             .machine()
             .and_then(|machine| machine.metadata.find_owner(ControlPlane::GROUP, ControlPlane::KIND));
         let owning_control_plane = reference.map(|owner| control_plane(cx, &owner.name)).transpose()?;
-        let cluster = Cluster::load(cx, owner.cluster_name())?;
-        Ok(Self { config, owner, cluster, owning_control_plane })
+        let machines_pool =
+            (has_machine && has_pool).then(|| load_owner::<MachinePool>(cx, &config.metadata)).transpose()?;
+        let cluster_name =
+            machines_pool.as_ref().map_or(owner.cluster_name(), |pool| &pool.spec.cluster_name);
+        let cluster = Cluster::load(cx, cluster_name)?;
+        Ok(Self { config, owner, cluster, machines_pool, owning_control_plane })
+    }
+
+    /// The Secret of boot data that the core has already taken.
+    pub fn data_secret_name(&self) -> Option<&str> {
+        self.machine_specs().rev().find_map(MachineSpec::data_secret_name)
+    }
+
+    /// A pool's comes first.
+    fn machine_specs(&self) -> impl DoubleEndedIterator<Item = &MachineSpec> {
+        self.machines_pool.iter().map(|pool| &pool.spec.template.spec).chain([self.owner.machine_spec()])
     }
 
     /// The Machine and its control plane, unless this is a worker.
@@ -50,18 +65,14 @@ impl<'a> Scope<'a> {
 
     /// The RKE2 version that the owner asks for.
     pub fn version(&self) -> Result<&str, Error> {
-        self.owner.machine_spec().version.as_deref().filter(|version| !version.is_empty()).ok_or_else(|| {
+        let mut versions = self.machine_specs().filter_map(|spec| spec.version.as_deref());
+        versions.find(|version| !version.is_empty()).ok_or_else(|| {
             let (owner, field) = match &self.owner {
                 Owner::Machine(machine) => (format!("Machine {}", machine.name()), "spec.version"),
                 Owner::Pool(pool) => (format!("MachinePool {}", pool.name()), "spec.template.spec.version"),
             };
             Error::VersionNotFound { owner, field }
         })
-    }
-
-    /// The name of one of the cluster's Secrets or ConfigMaps.
-    pub fn cluster_object(&self, suffix: &str) -> String {
-        format!("{}-{suffix}", self.cluster.name())
     }
 
     /// The node, so far with no CAs and no server to join.

@@ -224,3 +224,44 @@ fn a_corrupt_lock_stays_for_as_long_as_a_server_has_init_data() {
     demo.settle();
     assert_eq!(demo.lock_holder().as_deref(), Some("b"));
 }
+
+#[test]
+fn a_server_named_like_a_credential_never_takes_the_lock() {
+    for name in ["demo-token", "demo-etcd"] {
+        let mut demo = Demo::new();
+        demo.server(name, json!({}));
+        demo.settle();
+        demo.blocked(name, "SecretNameTaken");
+        assert_eq!(demo.lock_holder(), None);
+    }
+}
+
+#[test]
+fn a_write_whose_reply_is_lost_leaves_one_first_server() {
+    for write in ["acquire-lock ConfigMap demo-lock", "create Secret demo-cca", "create Secret a"] {
+        let mut demo = Demo::new();
+        demo.server("a", json!({}));
+        demo.server("b", json!({}));
+        demo.lose_reply(write);
+        demo.pass("a");
+        demo.pass("b");
+        demo.pass("a");
+        demo.settle();
+
+        let with_data: Vec<_> =
+            ["a", "b"].into_iter().filter(|name| demo.get("Secret", name).is_some()).collect();
+        assert_eq!(with_data, [demo.lock_holder().unwrap()], "{write}");
+        let certificate = demo.data(with_data[0]).content("/var/lib/rancher/rke2/server/tls/client-ca.crt");
+        assert_eq!(certificate, demo.text("demo-cca", "tls.crt"));
+    }
+}
+
+#[test]
+fn a_failure_to_report_a_refused_secret_does_not_stop_the_next_attempt() {
+    let mut demo = Demo::with_node(Role::First, json!({}));
+    for write in ["create Secret node", "patch-status RKE2Config node"] {
+        demo.fail_write(write, capstan_sdk::Error::new("unavailable", "no answer"));
+    }
+    demo.pass("node");
+    assert_eq!(demo.pass("node").writes, ["create Secret node", "patch-status RKE2Config node"]);
+}

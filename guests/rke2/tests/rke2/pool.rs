@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{CONFIG, CONFIG_YAML, Demo};
+use crate::support::{CONFIG, CONFIG_YAML, Demo, VERSION};
 
 const READY: [&str; 3] =
     ["CertificatesAvailable=True/Available", "DataSecretAvailable=True/Available", "Ready=True/Ready"];
@@ -86,4 +86,19 @@ fn data_from_another_controller_is_left_alone_until_it_is_annotated() {
     demo.patch("Secret", "pool", json!({"metadata": {"annotations": {"rke2.capstan.dev/version": ""}}}));
     demo.settle();
     assert!(demo.data("pool").commands()[0].contains("=v1.34.1+rke2r1 "));
+}
+
+#[test]
+fn with_both_owners_the_pools_version_counts_and_then_the_machines() {
+    for (of_pool, used) in [(json!("v1.34.0+rke2r1"), "v1.34.0+rke2r1"), (json!(null), VERSION)] {
+        let mut demo = Demo::running();
+        demo.pool("node", json!({}));
+        demo.worker("node", json!({}));
+        demo.patch("MachinePool", "node", json!({"spec": {"template": {"spec": {"version": of_pool}}}}));
+        let owners = ["Machine", "MachinePool"]
+            .map(|kind| json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": "node"}));
+        demo.patch(CONFIG, "node", json!({"metadata": {"ownerReferences": owners}}));
+        demo.settle();
+        assert!(demo.data("node").commands()[0].contains(used));
+    }
 }
