@@ -1,7 +1,7 @@
 //! The init lock, and the way out when it has been damaged.
 
 use capstan_capi::{CLUSTER_NAME_LABEL, GROUP, Halt, InitLock, Machine, Role, Step};
-use capstan_sdk::{ConfigMap, Context, List, Object, Resource, code};
+use capstan_sdk::{ConfigMap, Context, Get, List, Object, Resource, code};
 use serde_json::Value;
 
 use super::{Error, Scope};
@@ -12,6 +12,15 @@ const GUARD: &str = "ControlPlaneInitialized";
 
 pub fn clear_if_initialized(cx: &mut Context, scope: &Scope) -> bool {
     InitLock::clear_for_bystander(cx, &scope.cluster.object_name(SUFFIX), &scope.cluster, GUARD)
+}
+
+/// The other Machine that holds the lock, if one does. Unlike [`role`], this takes nothing.
+pub fn rival(cx: &mut Context, scope: &Scope, machine: &Machine) -> Step<Option<String>> {
+    let lock = cx.get::<ConfigMap>(scope.cluster.object_name(SUFFIX))?;
+    let Some(name) = lock.as_ref().and_then(holder).filter(|name| name != machine.name()) else {
+        return Ok(None);
+    };
+    Ok(cx.get::<Machine>(Get::named(&name).fields(&[]))?.map(|_| name))
 }
 
 pub fn role(cx: &mut Context, scope: &Scope, machine: &Machine) -> Step<Role> {
@@ -27,17 +36,18 @@ pub fn role(cx: &mut Context, scope: &Scope, machine: &Machine) -> Step<Role> {
 
 /// A lock that names nobody guards nothing, unless a server already has its init data.
 fn remove_if_corrupt(cx: &mut Context, scope: &Scope, name: String) -> Result<(), Error> {
-    let names_nobody = |lock: &ConfigMap| {
-        let information = lock.bytes("lock-information").and_then(|json| serde_json::from_slice(json).ok());
-        information.is_none_or(|json: Value| json["machineName"].as_str().is_none_or(str::is_empty))
-    };
-    let Some(lock) = cx.get::<ConfigMap>(&name)?.filter(names_nobody) else { return Ok(()) };
+    let Some(lock) = cx.get::<ConfigMap>(&name)?.filter(|lock| holder(lock).is_none()) else { return Ok(()) };
     if let Some(first) = server_with_data(cx, scope)? {
         return Err(Error::CorruptLock { name, first });
     }
     // Its preconditions spare a good lock that has taken its place meanwhile.
     cx.delete(&lock);
     Err(Error::LockRemoved { name })
+}
+
+fn holder(lock: &ConfigMap) -> Option<String> {
+    let information: Value = serde_json::from_slice(lock.bytes("lock-information")?).ok()?;
+    information["machineName"].as_str().filter(|name| !name.is_empty()).map(Into::into)
 }
 
 fn server_with_data(cx: &mut Context, scope: &Scope) -> Result<Option<String>, Error> {

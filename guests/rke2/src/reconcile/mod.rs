@@ -73,6 +73,9 @@ fn provide(cx: &mut Context, scope: &Scope, report: &mut Report) -> Step<()> {
 /// Makes this node the first server, unless it is a worker or another server is first.
 fn initialize(cx: &mut Context, scope: &Scope, report: &mut Report) -> Step<()> {
     let (machine, control_plane) = scope.server().ok_or(Error::ControlPlanePending)?;
+    if let Some(holder) = lock::rival(cx, scope, machine)? {
+        return Err(Error::Locked { holder }.into());
+    }
     let authorities =
         Authorities::read(cx, scope, control_plane).inspect_err(|halt| report.certificates_failed(halt))?;
 

@@ -265,3 +265,17 @@ fn a_failure_to_report_a_refused_secret_does_not_stop_the_next_attempt() {
     demo.pass("node");
     assert_eq!(demo.pass("node").writes, ["create Secret node", "patch-status RKE2Config node"]);
 }
+
+#[test]
+fn a_server_that_cannot_be_rendered_only_waits_while_another_holds_the_lock() {
+    let mut demo = Demo::new();
+    demo.server("a", json!({}));
+    demo.reconcile_and_crash(CONFIG, "a", 1);
+    demo.server("b", json!({"agentConfig": {"cisProfile": "cis-1.6"}}));
+    assert_eq!(demo.pass("b").writes, ["patch-status RKE2Config b"]);
+    demo.blocked("b", "WaitingForInitLock");
+
+    demo.delete("Machine", "a");
+    demo.settle();
+    demo.blocked("b", "InvalidSpec");
+}
