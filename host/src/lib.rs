@@ -7,12 +7,13 @@
 //!                       └────────────────────────────── replies ────────────────────────────────┘
 //! ```
 //!
-//! Each module imports only from those after it in this order: `cli`, `plugin`, `reconcile`,
-//! `sandbox`, `cluster`, `outbound`, `access`, `model`, `telemetry`.
+//! Each module imports only from those after it in this order: `cli`, `admin`, `plugin`,
+//! `reconcile`, `sandbox`, `cluster`, `outbound`, `access`, `model`, `telemetry`.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod access;
+mod admin;
 mod cli;
 mod cluster;
 mod model;

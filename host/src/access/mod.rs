@@ -1,5 +1,7 @@
 //! What a plugin may do: what its manifest asks for, cut down to what the operator grants.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::model::{Failure, Rule};
@@ -49,12 +51,12 @@ fn covers(patterns: &[String], value: &str) -> bool {
 
 #[derive(Debug)]
 pub struct Access {
-    asked: Vec<Rule>,
-    grants: Grants,
+    asked: Arc<[Rule]>,
+    grants: Arc<Grants>,
 }
 
 impl Access {
-    pub fn new(asked: Vec<Rule>, grants: Grants) -> Self {
+    pub fn new(asked: Arc<[Rule]>, grants: Arc<Grants>) -> Self {
         Self { asked, grants }
     }
 
@@ -114,7 +116,10 @@ mod tests {
 
     fn check(grants: &Value, verb: &str, resource: &str, namespace: &str) -> Result<(), String> {
         let asked = json!([{"apiGroups": [""], "resources": ["secrets", "nodes"], "verbs": ["get", "list"]}]);
-        let access = Access::new(from_value(asked).unwrap(), from_value(grants.clone()).unwrap());
+        let access = Access::new(
+            from_value::<Vec<_>>(asked).unwrap().into(),
+            Arc::new(from_value(grants.clone()).unwrap()),
+        );
         access
             .check(Action { verb, group: "", resource, namespace }, "home")
             .map_err(|failure| failure.message)

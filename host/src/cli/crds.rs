@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{SandboxArgs, print};
+use super::args::SandboxArgs;
+use super::output::print;
 use crate::cluster::with_clusterctl_label;
 
 /// Print a plugin's CRDs, to install them yourself
@@ -17,7 +18,7 @@ pub struct Crds {
 
 impl Crds {
     pub async fn run(self) -> anyhow::Result<()> {
-        for crd in &self.sandbox.load(&self.file).await?.plugin.manifest.crds {
+        for crd in &self.sandbox.load(&self.file).await?.version.manifest.crds {
             print(&format!("---\n{}", serde_saphyr::to_string(&with_clusterctl_label(crd))?))?;
         }
         Ok(())

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{SandboxArgs, print};
+use super::args::SandboxArgs;
+use super::output::{OutputArgs, sections};
 use crate::model::Rule;
 use crate::plugin::Loaded;
 
@@ -14,31 +15,22 @@ use crate::plugin::Loaded;
 pub struct Inspect {
     /// The plugin's .wasm file
     file: PathBuf,
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     sandbox: SandboxArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 impl Inspect {
     pub async fn run(self) -> anyhow::Result<()> {
         let loaded = self.sandbox.load(&self.file).await?;
-        print(&match self.output {
-            Format::Text => as_text(&loaded),
-            Format::Json => format!("{:#}\n", as_json(&loaded)),
-        })
+        self.output.print(&as_json(&loaded), |_| as_text(&loaded))
     }
 }
 
 fn crd_names(loaded: &Loaded) -> Vec<String> {
     loaded
-        .plugin
+        .version
         .manifest
         .crds
         .iter()
@@ -48,23 +40,23 @@ fn crd_names(loaded: &Loaded) -> Vec<String> {
 }
 
 fn as_json(loaded: &Loaded) -> Value {
-    let mut facts = json!(loaded.plugin.manifest);
+    let mut facts = json!(loaded.version.manifest);
     facts["crds"] = json!(crd_names(loaded));
-    facts["imports"] = json!(loaded.plugin.guest.imports());
-    facts["digest"] = json!(loaded.digest);
+    facts["imports"] = json!(loaded.version.guest.imports());
+    facts["digest"] = json!(loaded.version.identity.digest);
     facts["size"] = json!(loaded.size.as_u64());
     facts
 }
 
 fn as_text(loaded: &Loaded) -> String {
-    let manifest = &loaded.plugin.manifest;
-    let sections: [(&str, Vec<String>); _] = [
+    let manifest = &loaded.version.manifest;
+    let facts: [(&str, Vec<String>); _] = [
         ("Name", vec![manifest.name.clone()]),
         ("Version", vec![manifest.version.clone()]),
         ("About", manifest.description.iter().cloned().collect()),
-        ("Digest", vec![loaded.digest.clone()]),
+        ("Digest", vec![loaded.version.identity.digest.clone()]),
         ("Size", vec![loaded.size.to_string()]),
-        ("Imports", vec![loaded.plugin.guest.imports().join(", ")]),
+        ("Imports", vec![loaded.version.guest.imports().join(", ")]),
         ("Reconciles", manifest.controllers.iter().map(|controller| controller.kind().to_string()).collect()),
         ("Watches", manifest.watches.iter().map(|watch| watch.kind().to_string()).collect()),
         ("Asks to", manifest.access.kubernetes.iter().map(describe_rule).collect()),
@@ -79,15 +71,7 @@ fn as_text(loaded: &Loaded) -> String {
                 .collect(),
         ),
     ];
-    let mut text = String::new();
-    for (title, lines) in sections {
-        for (index, line) in lines.iter().enumerate() {
-            // People decide by this whether to trust the plugin, so it must not move their cursor.
-            let line = line.replace(char::is_control, "\u{fffd}");
-            text += &format!("{:<12}{line}\n", if index == 0 { title } else { "" });
-        }
-    }
-    text
+    sections("", facts)
 }
 
 fn describe_rule(rule: &Rule) -> String {

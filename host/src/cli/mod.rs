@@ -1,20 +1,21 @@
 //! The command line: a file per command.
 
+mod args;
 mod compile;
 mod crds;
+mod diff;
 mod inspect;
+mod output;
+mod record;
+mod replay;
 mod run;
+mod status;
+mod why;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
-
-use crate::plugin::{Loaded, load};
-use crate::sandbox::Sandbox;
+use clap::{Parser, Subcommand};
 
 /// Runs Kubernetes controllers as sandboxed WebAssembly components.
 #[derive(Parser)]
@@ -29,56 +30,40 @@ enum Command {
     Run(run::Run),
     Inspect(inspect::Inspect),
     Crds(crds::Crds),
+    Status(status::Status),
+    Why(why::Why),
+    Diff(diff::Diff),
+    Record(record::Record),
+    Replay(replay::Replay),
     #[command(hide = true)]
     Compile(compile::Compile),
 }
 
 /// The whole program.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Run(command) => block_on(command.run()),
-        Command::Inspect(command) => block_on(command.run()),
-        Command::Crds(command) => block_on(command.run()),
-        Command::Compile(command) => command.run(),
+    let plain = |result: anyhow::Result<()>| (result.map(|()| ExitCode::SUCCESS), ExitCode::FAILURE);
+    // For these, 1 means that there are differences.
+    let comparison = |result| (result, ExitCode::from(output::TROUBLE));
+    let (result, on_error) = match Cli::parse().command {
+        Command::Run(command) => plain(block_on(command.run())),
+        Command::Inspect(command) => plain(block_on(command.run())),
+        Command::Crds(command) => plain(block_on(command.run())),
+        Command::Status(command) => plain(command.run()),
+        Command::Why(command) => plain(command.run()),
+        Command::Record(command) => plain(command.run()),
+        Command::Compile(command) => plain(command.run()),
+        Command::Diff(command) => comparison(block_on(command.run())),
+        Command::Replay(command) => comparison(block_on(command.run())),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", crate::telemetry::chain(&*error));
-            ExitCode::FAILURE
-        }
-    }
+    result.unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {}", output::plain(&crate::telemetry::chain(&*error)));
+        on_error
+    })
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result
-}
-
-/// A reader that has had enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
-}
-
-#[derive(Args)]
-struct SandboxArgs {
-    /// Where compiled plugins are kept [default: capstan in the user's cache folder]
-    #[arg(long, value_name = "DIR", env = "CAPSTAN_CACHE_DIR")]
-    cache_dir: Option<PathBuf>,
-}
-
-impl SandboxArgs {
-    fn start(self) -> anyhow::Result<Arc<Sandbox>> {
-        let program = std::env::current_exe().context("cannot find this program, which compiles plugins")?;
-        Sandbox::new(program, self.cache_dir).map(Arc::new)
-    }
-
-    async fn load(self, file: &Path) -> anyhow::Result<Loaded> {
-        load(&self.start()?, file).await.with_context(|| format!("{} is refused", file.display()))
-    }
 }

@@ -1,16 +1,19 @@
 //! `capstan run`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 
-use super::SandboxArgs;
+use super::args::{DataArgs, SandboxArgs, ScopeArgs};
+use crate::admin::Server;
 use crate::cluster::Api;
-use crate::model::{Failure, check_namespace};
-use crate::plugin::Folder;
+use crate::plugin::{DataDir, Folder};
 use crate::reconcile::{Reconciler, Scope};
+use crate::sandbox::private_folder;
 use crate::telemetry::{self, LogFormat};
 
 /// Run the plugins in a folder, against the cluster that kubectl would use
@@ -19,15 +22,14 @@ use crate::telemetry::{self, LogFormat};
     after_help = "Example:\n  KUBECONFIG=management.yaml capstan run --plugins plugins --namespace team-a"
 )]
 pub struct Run {
-    /// The folder of NAME.wasm files, each with an optional NAME.yaml
+    /// The folder of NAME.wasm files, each with an optional NAME.yaml. Changes need no restart
     #[arg(long, value_name = "DIR")]
     plugins: PathBuf,
-    /// Watch, read and write in this namespace only [default: all]
-    #[arg(long, value_parser = namespace_or_empty)]
-    namespace: Option<String>,
-    /// Reconcile only objects labelled cluster.x-k8s.io/watch-filter=VALUE
-    #[arg(long, value_name = "VALUE")]
-    watch_filter: Option<String>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    /// Save each object's latest failed pass here, for `capstan replay`. These can hold Secrets
+    #[arg(long, value_name = "DIR")]
+    record_failures: Option<PathBuf>,
     /// How log lines are written to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -35,14 +37,9 @@ pub struct Run {
     #[arg(long, value_name = "FILTER", env = "RUST_LOG", default_value = "info")]
     log_level: String,
     #[command(flatten)]
+    data: DataArgs,
+    #[command(flatten)]
     sandbox: SandboxArgs,
-}
-
-fn namespace_or_empty(text: &str) -> Result<String, Failure> {
-    if !text.is_empty() {
-        check_namespace(text)?;
-    }
-    Ok(text.to_owned())
 }
 
 impl Run {
@@ -52,16 +49,34 @@ impl Run {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-        let folder =
-            Folder::scan(&self.plugins).with_context(|| format!("cannot read {}", self.plugins.display()))?;
-        let api = Api::from_environment().await?;
-        let sandbox = self.sandbox.start()?;
-        // As in Go providers, an empty value is the same as none.
-        let stated = |value: Option<String>| value.filter(|value| !value.is_empty());
-        let reconciler = Reconciler::new(
-            api,
-            Scope { namespace: stated(self.namespace), watch_filter: stated(self.watch_filter) },
-        );
+        let plugins = self.plugins.read_dir().and_then(|_| std::path::absolute(&self.plugins));
+        let plugins = plugins.with_context(|| format!("cannot read {}", self.plugins.display()))?;
+        let failures = self
+            .record_failures
+            .as_deref()
+            .map(private_folder)
+            .transpose()
+            .context("cannot use --record-failures")?;
+        let (api, scope) = (Api::from_environment().await?, Scope::from(self.scope));
+        let stated = |value: &Option<String>| value.clone().unwrap_or_default();
+        let served = [
+            plugins.components().collect::<PathBuf>().display().to_string(),
+            api.address.to_string(),
+            stated(&scope.namespace),
+            stated(&scope.watch_filter),
+        ];
+        let data = DataDir::open(self.data.data_dir, &served.join("\n"))?;
+
+        let (socket, reconciler) = (data.socket(), Arc::new(Reconciler::new(api, scope, failures)));
+        let folder = Arc::new(Folder::open(plugins, self.sandbox.start()?, reconciler.clone(), data));
+        let server = Server::start(socket.clone(), folder.clone(), reconciler.clone());
+        let socket = socket.display().to_string();
+        match &server {
+            Ok(_) => info!(socket, "listening for `capstan status` and `capstan why`"),
+            Err(error) => {
+                warn!(socket, error = error.to_string(), "`capstan status` and `capstan why` will not work")
+            }
+        }
 
         let stop = async {
             tokio::select! {
@@ -69,13 +84,9 @@ impl Run {
                 _ = interrupt.recv() => {}
             }
         };
-        let load_plugins = async {
-            folder.serve(&sandbox, &reconciler).await;
-            std::future::pending().await
-        };
         tokio::select! {
             () = reconciler.run(stop) => Ok(()),
-            never = load_plugins => never,
+            panic = folder.serve() => bail!("the host can no longer follow its plugins: {panic}"),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Requests to the API server, as bytes. Nothing here retries, and nothing logs a body.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,7 +27,11 @@ pub enum ConnectError {
 }
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    /// The server's URL.
+    pub address: Arc<str>,
+}
 
 impl Api {
     /// Finds the cluster as kubectl does. It sends nothing yet.
@@ -36,7 +41,7 @@ impl Api {
         config.default_retry = false;
         let agent = http::HeaderValue::from_static(concat!("capstan/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
-        Ok(Self(config.try_into()?))
+        Ok(Self { address: config.cluster_url.to_string().into(), client: config.try_into()? })
     }
 
     pub(super) async fn send(&self, call: Call) -> Result<Bytes, Failure> {
@@ -53,7 +58,7 @@ impl Api {
             .body(Body::from(call.body))
             .map_err(|error| Failure::invalid(format!("cannot make a request: {error}")))?;
         within_timeout(async {
-            let (head, body) = self.0.send(request).await.map_err(no_answer)?.into_parts();
+            let (head, body) = self.client.send(request).await.map_err(no_answer)?.into_parts();
             if head.status.is_success() {
                 return Ok(body);
             }

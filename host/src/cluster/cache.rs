@@ -47,6 +47,11 @@ impl Cache {
         Self { shared, definitions: Definitions::new(crds), watches }
     }
 
+    /// Asks the API server, whatever a watch last knew.
+    pub async fn serves(&self, kind: &Kind) -> bool {
+        self.shared.api.discover(kind).await.is_ok()
+    }
+
     pub(super) fn watch(&self, kind: &Kind) -> Arc<Watch> {
         let mut watches = self.watches.lock();
         watches.get(kind).and_then(Weak::upgrade).unwrap_or_else(|| {

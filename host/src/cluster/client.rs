@@ -8,7 +8,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::events::RecentEvents;
-use super::{Cache, Watch};
+use super::{Brake, Cache, Watch};
 use crate::access::{Access, Action};
 use crate::model::{
     Dependency, Failure, Footprint, Key, Kind, Lock, Redactor, Resource, Subject, check_name, check_namespace,
@@ -18,10 +18,10 @@ use crate::model::{
 const MOST_KINDS: usize = 512;
 const REMEMBERED_APPLIES: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
 
+/// What all versions of a plugin share.
 pub struct PluginClient {
     pub(super) cache: Arc<Cache>,
-    pub(super) access: Access,
-    pub(super) field_manager: String,
+    pub brake: Arc<Brake>,
     pub(super) recent_events: RecentEvents,
     /// The digest of each recent apply, and the resourceVersion that it led to.
     pub(super) applied: Mutex<LruCache<Vec<u8>, u64>>,
@@ -29,11 +29,10 @@ pub struct PluginClient {
 }
 
 impl PluginClient {
-    pub fn new(cache: Arc<Cache>, name: &str, access: Access) -> Self {
+    pub fn new(cache: Arc<Cache>, brake: Arc<Brake>) -> Self {
         Self {
             cache,
-            access,
-            field_manager: format!("capstan-{name}"),
+            brake,
             recent_events: RecentEvents::default(),
             applied: Mutex::new(LruCache::sparse(REMEMBERED_APPLIES)),
             watches: Mutex::default(),
@@ -41,13 +40,13 @@ impl PluginClient {
     }
 
     /// The kind's shared watch, which now lives as long as this plugin.
-    pub fn watch(&self, kind: &Kind) -> Result<Arc<Watch>, Failure> {
+    pub fn watch(&self, kind: &Kind, access: &Access) -> Result<Arc<Watch>, Failure> {
+        access.check_group(kind.group())?;
         let mut watches = self.watches.lock();
         if let Some(watch) = watches.get(kind) {
             return Ok(watch.clone());
         }
         kind.check()?;
-        self.access.check_group(kind.group())?;
         if watches.len() >= MOST_KINDS {
             return Err(Failure::denied(format!(
                 "the plugin has named {MOST_KINDS} kinds, and {kind} is one more"
@@ -57,8 +56,17 @@ impl PluginClient {
     }
 }
 
+/// What one version may do, and under which name.
+pub struct Mandate {
+    pub access: Access,
+    pub field_manager: String,
+}
+
 pub struct PassClient {
     pub(super) plugin: Arc<PluginClient>,
+    pub(super) mandate: Mandate,
+    /// Whether it may only read.
+    pub(super) is_dry: bool,
     /// The namespace of the pass's object.
     pub(super) home: Arc<str>,
     /// Adds to the pass's read set. Call it before the read, or a change in between is lost.
@@ -74,6 +82,10 @@ pub(super) struct Trail {
     /// Locks that it created, or may have.
     pub new_locks: Vec<Lock>,
     pub sent_a_write: bool,
+    /// Writes of any sort, Events and locks included.
+    pub requests: usize,
+    /// Whether its object is being deleted.
+    pub is_cleaning_up: bool,
 }
 
 /// A kind in one namespace, which is empty for a cluster-scoped kind and `*` for all.
@@ -102,16 +114,34 @@ impl Located {
 impl PassClient {
     pub fn new(
         plugin: Arc<PluginClient>,
+        mandate: Mandate,
         home: Arc<str>,
         subscribe: impl Fn(Dependency) + Send + Sync + 'static,
     ) -> Self {
         Self {
             plugin,
+            mandate,
+            is_dry: false,
             home,
             subscribe: Box::new(subscribe),
             trail: Mutex::default(),
             redactor: Redactor::default(),
         }
+    }
+
+    /// A client that changes nothing and is woken by nothing. A free lock counts as granted.
+    pub fn dry(plugin: Arc<PluginClient>, mandate: Mandate, home: Arc<str>) -> Self {
+        Self { is_dry: true, ..Self::new(plugin, mandate, home, drop) }
+    }
+
+    /// Every write starts here, just before it is sent.
+    pub(super) fn begin_write(&self) -> Result<(), Failure> {
+        if self.is_dry {
+            return Err(Failure::denied("a dry run writes nothing"));
+        }
+        self.plugin.brake.check()?;
+        self.trail.lock().requests += 1;
+        Ok(())
     }
 
     /// Ends the pass: gives back the locks that it took in vain, and says what it changed.
@@ -145,7 +175,7 @@ impl PassClient {
     }
 
     pub(super) async fn place(&self, kind: &Kind, namespace: Option<&str>) -> Result<Place, Failure> {
-        let watch = self.plugin.watch(kind)?;
+        let watch = self.plugin.watch(kind, &self.mandate.access)?;
         let resource = self.once_available(&watch, || watch.resource()).await?;
         let namespace = match namespace.filter(|namespace| !namespace.is_empty()) {
             _ if !resource.namespaced => return Ok(Place { watch, resource, namespace: "".into() }),
@@ -194,6 +224,6 @@ impl PassClient {
         group: &str,
         resource: &str,
     ) -> Result<(), Failure> {
-        self.plugin.access.check(Action { verb, group, resource, namespace: &place.namespace }, &self.home)
+        self.mandate.access.check(Action { verb, group, resource, namespace: &place.namespace }, &self.home)
     }
 }

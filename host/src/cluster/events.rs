@@ -45,6 +45,7 @@ impl PassClient {
             return Ok(());
         }
 
+        self.begin_write()?;
         let now = jiff::Timestamp::now();
         let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
@@ -60,8 +61,8 @@ impl PassClient {
             "type": event.severity,
             "reason": shorten(&self.redactor.scrub(&event.reason), 128),
             "message": shorten(&self.redactor.scrub(&event.message), 1024),
-            "source": {"component": self.plugin.field_manager},
-            "reportingComponent": self.plugin.field_manager,
+            "source": {"component": self.mandate.field_manager},
+            "reportingComponent": self.mandate.field_manager,
             "firstTimestamp": time,
             "lastTimestamp": time,
             "count": 1,

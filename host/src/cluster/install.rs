@@ -23,8 +23,9 @@ pub fn with_clusterctl_label(crd: &Value) -> Value {
     crd
 }
 
-/// Retries while the API server is away. Any other failure is logged, and the kind is waited for.
-pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value]) {
+/// Retries while the API server is away. Any other failure is logged, and the last is returned.
+pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value]) -> Option<String> {
+    let mut problem = None;
     for crd in crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         let mut pauses = Pauses::default();
@@ -39,10 +40,12 @@ pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value]) {
                     error = failure.message,
                     "cannot install a CRD; see `capstan crds`"
                 );
+                problem = Some(format!("CRD {name}: {failure}"));
                 break;
             }
         }
     }
+    problem
 }
 
 fn marked(plugin: &str, crd: &Value) -> Value {

@@ -15,29 +15,35 @@ impl PassClient {
         self.permit(&located.place, &["get", "create", "delete"])
     }
 
-    pub async fn acquire(&self, lock: &Lock) -> Result<Acquisition, Failure> {
-        let located = self.locate(&Kind::config_map(), None, &lock.name).await?;
-        self.permit_lock(&located)?;
+    /// Checks the grants and names, and gives the kind of the holder.
+    pub async fn may_acquire(&self, lock: &Lock) -> Result<Kind, Failure> {
+        self.permit_lock(&self.locate(&Kind::config_map(), None, &lock.name).await?)?;
         let holder_kind = Kind::new(&lock.holder.api_version, &lock.holder.kind);
-        self.permit(&self.place(&holder_kind, None).await?, &["get"])?;
-        check_name(&lock.holder.name)?;
+        self.may_read(&holder_kind, None, "get").await?;
+        check_name(&lock.holder.name).map(|()| holder_kind)
+    }
 
+    pub async fn acquire(&self, lock: &Lock) -> Result<Acquisition, Failure> {
+        let holder_kind = self.may_acquire(lock).await?;
+        let located = self.locate(&Kind::config_map(), None, &lock.name).await?;
         let granted = || Ok(Acquisition { acquired: true, holder: lock.holder.name.clone() });
         for attempt in 0..ATTEMPTS {
             let live = attempt > 0;
             let Some(stored) = self.read(&located, None, live).await? else {
-                if self.take(&located, lock).await? {
+                if self.is_dry || self.take(&located, lock).await? {
                     return granted();
                 }
                 continue;
             };
             let holder = lock.holder_in(&stored)?;
             if holder == lock.holder.name {
-                if live {
+                if live || self.is_dry {
                     return granted();
                 }
             } else if self.exists(&holder_kind, &holder).await? {
                 return Ok(Acquisition { acquired: false, holder });
+            } else if self.is_dry {
+                return granted();
             } else if self.remove_if_unchanged(&located, &stored).await? {
                 info!(lock = lock.name, holder, "broke a lock whose holder is gone");
             }

@@ -5,6 +5,7 @@
 
 mod api;
 mod bodies;
+mod brake;
 mod cache;
 mod client;
 mod definitions;
@@ -14,6 +15,7 @@ mod lifecycle;
 mod locks;
 mod plan_check;
 mod preconditions;
+mod preview;
 mod reader;
 mod schema;
 mod sender;
@@ -23,6 +25,8 @@ mod watch;
 mod writer;
 
 pub use api::Api;
+pub use brake::Brake;
 pub use cache::{Cache, Listener, Watch};
-pub use client::{PassClient, PluginClient};
+pub use client::{Mandate, PassClient, PluginClient};
 pub use install::{install_crds, with_clusterctl_label};
+pub use preview::Effect;

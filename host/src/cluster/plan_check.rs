@@ -14,6 +14,11 @@ pub(super) struct Step<'a> {
 }
 
 impl PassClient {
+    /// Whether a plan would be refused, without applying it.
+    pub async fn vet(&self, plan: &[Write]) -> Result<(), FailedWrite> {
+        self.check(plan).await.map(drop)
+    }
+
     pub(super) async fn check<'a>(
         &self,
         plan: &'a [Write],

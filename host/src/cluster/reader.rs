@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::PassClient;
 use super::client::Located;
+use super::lifecycle::Lifecycle;
 use crate::model::{
-    Dependency, Failure, Fields, GetQuery, Key, Kind, KindInfo, KindQuery, ListQuery, Object, Selector,
-    Subject,
+    Dependency, Failure, Fields, GetQuery, Key, Kind, KindInfo, KindQuery, LabelSelector, ListQuery, Object,
+    Selector, Subject,
 };
 
 impl PassClient {
@@ -14,12 +15,30 @@ impl PassClient {
     pub async fn own_object(&self, kind: &Kind, key: &Key) -> Result<Option<Arc<Object>>, Failure> {
         let Located { place, key } = self.locate(kind, Some(&key.namespace), &key.name).await?;
         self.permit(&place, &["get"])?;
-        Ok(place.watch.get(&key).await?.inspect(|object| self.guard_values(kind, object)))
+        let Some(object) = place.watch.get(&key).await? else { return Ok(None) };
+        self.redactor.learn_object(kind, &object);
+        self.trail.lock().is_cleaning_up = Lifecycle::of(object.json().get().as_bytes())?.is_terminating();
+        Ok(Some(object))
+    }
+
+    /// Whether the grants allow a read, without making it.
+    pub async fn may_read(&self, kind: &Kind, namespace: Option<&str>, verb: &str) -> Result<(), Failure> {
+        self.permit(&self.place(kind, namespace).await?, &[verb])
+    }
+
+    /// The objects with this label in the pass's namespace. This is the host's read, not the plugin's.
+    pub async fn labelled(&self, kind: &Kind, labels: LabelSelector) -> Result<Vec<Arc<Object>>, Failure> {
+        let watch = self.plugin.watch(kind, &self.mandate.access)?;
+        self.synced(&watch).await?;
+        let selector = Selector { labels, ..Selector::default() };
+        let subject = Subject::Selection { namespace: Some(self.home.clone()), selector: selector.clone() };
+        let fields = Fields::try_from(vec!["/metadata/labels".to_owned()]).ok();
+        (self.subscribe)(Dependency { kind: kind.clone(), subject, fields });
+        watch.list(Some(&self.home), &selector).await
     }
 
     pub async fn get(&self, query: &GetQuery) -> Result<Option<Arc<Object>>, Failure> {
-        let kind = Kind::new(&query.api_version, &query.kind);
-        let located = self.locate(&kind, query.namespace.as_deref(), &query.name).await?;
+        let located = self.locate(&query.kind(), query.namespace.as_deref(), &query.name).await?;
         self.permit(&located.place, &["get"])?;
         self.read(&located, query.fields.clone(), query.live).await
     }
@@ -36,27 +55,22 @@ impl PassClient {
         let dependency = Dependency::on_object(located.kind(), key, fields);
         let needs_body = dependency.needs_bodies();
         (self.subscribe)(dependency);
-        let object = match (live, needs_body) {
-            (true, _) => watch.fetch(key).await?,
-            (false, true) => watch.get(key).await?,
-            (false, false) => watch.peek(key).await?,
-        };
-        Ok(object.inspect(|object| self.guard_values(located.kind(), object)))
+        match (live, needs_body) {
+            (true, _) => watch.fetch(key).await,
+            (false, true) => watch.get(key).await,
+            (false, false) => watch.peek(key).await,
+        }
     }
 
     /// Fails rather than fetch more than `most_bytes` of bodies.
     pub async fn list(&self, query: &ListQuery, most_bytes: u64) -> Result<Vec<Arc<Object>>, Failure> {
-        let place =
-            self.place(&Kind::new(&query.api_version, &query.kind), query.namespace.as_deref()).await?;
+        let place = self.place(&query.kind(), query.namespace.as_deref()).await?;
         self.permit(&place, &["list"])?;
         let (watch, kind) = (&place.watch, &place.resource.kind);
         self.synced(watch).await?;
 
         let namespace = Some(place.namespace.clone()).filter(|namespace| &**namespace != "*");
-        let selector = Selector {
-            labels: query.label_selector.clone().unwrap_or_default(),
-            fields: query.field_selector.clone().unwrap_or_default(),
-        };
+        let selector = query.selector();
         let subject = Subject::Selection { namespace: namespace.clone(), selector: selector.clone() };
         let dependency = Dependency { kind: kind.clone(), subject, fields: query.fields.clone() };
         let needs_bodies = watch.metadata_only && dependency.needs_bodies();
@@ -77,7 +91,6 @@ impl PassClient {
                 return Err(Failure::invalid(format!("the list of {kind} is larger than limits.readSize")));
             }
             if selector.may_match(&object) {
-                self.guard_values(kind, &object);
                 objects.push(object);
             }
         }
@@ -85,7 +98,7 @@ impl PassClient {
     }
 
     pub async fn kind(&self, query: &KindQuery) -> Result<Option<KindInfo>, Failure> {
-        self.plugin.access.check_group(&query.group)?;
+        self.mandate.access.check_group(&query.group)?;
         let definitions = &self.plugin.cache.definitions;
         self.synced(&definitions.crds).await?;
 
@@ -99,13 +112,5 @@ impl PassClient {
         let subject = Subject::Selection { namespace: None, selector: Selector::default() };
         (self.subscribe)(Dependency { kind: Kind::crd(), subject, fields: None });
         Ok(definitions.find(&query.group, &query.kind).await?.map(|definition| definition.info()))
-    }
-
-    fn guard_values(&self, kind: &Kind, object: &Object) {
-        if kind.is_secret()
-            && let Some(secret) = object.value()
-        {
-            self.redactor.learn_secret(secret.get("data"), None);
-        }
     }
 }

@@ -22,7 +22,7 @@ impl PassClient {
 
     /// Sends a write whose reply is the object.
     pub(super) async fn store(&self, located: &Located, call: Call) -> Result<Arc<Object>, Failure> {
-        let reply = self.send(located, call.parameter("fieldManager", &self.plugin.field_manager)).await?;
+        let reply = self.send(located, call.parameter("fieldManager", &self.mandate.field_manager)).await?;
         self.record(located, &reply)
     }
 
@@ -57,6 +57,7 @@ impl PassClient {
             }
         }
 
+        self.begin_write()?;
         let mut doubt = Doubt(Some(located));
         let reply = self.plugin.cache.shared.api.send(call).await;
         let code = reply.as_ref().err().map(|failure| failure.code);

@@ -56,13 +56,24 @@ impl Source {
         self.start();
         let mut state = self.state.subscribe();
         loop {
-            if state.borrow_and_update().synced {
-                let objects = self.store.lock().list(None);
-                synced(objects);
+            let is_synced = state.borrow_and_update().synced;
+            if is_synced {
+                synced(self.snapshot());
             }
             // The sender is in `self`, so it cannot close.
             let _ = state.changed().await;
         }
+    }
+
+    /// What is known now: nothing, if it has not synced.
+    pub fn snapshot(&self) -> Vec<Arc<Object>> {
+        let store = self.store.lock();
+        if store.is_synced() { store.list(None) } else { Vec::new() }
+    }
+
+    /// All objects, once it has synced.
+    pub async fn all(&self) -> Result<Vec<Arc<Object>>, Failure> {
+        self.view(|store| store.list(None)).await
     }
 
     /// Waits until the state is `reached`, or has a problem that is in the way.

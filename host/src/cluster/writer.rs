@@ -1,6 +1,7 @@
 //! Applies a checked plan in order, leaving out the writes that would change nothing.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::Method;
@@ -23,13 +24,17 @@ pub(super) const ATTEMPTS: usize = 4;
 type Written = Result<Option<Arc<Object>>, Failure>;
 
 impl PassClient {
-    /// Stops at the first write that fails and is not optional.
-    pub async fn apply(&self, plan: &[Write]) -> Result<(), FailedWrite> {
+    /// Stops at the first write that fails and is not optional. `sent` gets the index of each write
+    /// that took a request.
+    pub async fn apply(&self, plan: &[Write], sent: &mut Vec<usize>) -> Result<(), FailedWrite> {
         let (steps, mut versions) = self.check(plan).await?;
         for step in &steps {
-            if let Err(failure) = self.apply_step(step, &mut versions).await {
+            let requests = self.trail.lock().requests;
+            let result = self.apply_step(step, &mut versions).await;
+            sent.extend((self.trail.lock().requests > requests).then_some(step.index));
+            if let Err(failure) = result {
                 let failed = FailedWrite::new(step.index, step.write, failure);
-                if !step.write.optional {
+                if !step.write.optional || failed.error.code == Code::Suspended {
                     return Err(failed);
                 }
                 self.log_ignored(&failed);
@@ -213,6 +218,7 @@ impl PassClient {
         if stated.hold_for(&current) && Lifecycle::of(current.json().get().as_bytes())?.is_terminating() {
             return Ok(Some(current));
         }
+        self.count_deletion()?;
         self.note_planned_write();
         self.remove(located, &current, stated.version).await
     }
@@ -224,6 +230,7 @@ impl PassClient {
             "metadata": {"name": *located.key.name},
             "deleteOptions": {"preconditions": stated.json()},
         });
+        self.count_deletion()?;
         self.note_planned_write();
         let call = Call::object(Method::POST, &located.place.resource, &located.key).below("eviction");
         match self.send(located, call.json(&eviction)).await {
@@ -247,6 +254,15 @@ impl PassClient {
         is_needless().await
     }
 
+    /// Tearing down what a user has deleted is not a runaway plugin.
+    fn count_deletion(&self) -> Result<(), Failure> {
+        if self.trail.lock().is_cleaning_up {
+            Ok(())
+        } else {
+            self.plugin.brake.count_deletion(Instant::now())
+        }
+    }
+
     /// From here on the guarded work may have begun, so the pass keeps the locks that it took.
     fn note_planned_write(&self) {
         self.trail.lock().sent_a_write = true;
@@ -254,7 +270,7 @@ impl PassClient {
 }
 
 /// What the cache says of the object, or `None` if its kind is not watched.
-async fn cached(located: &Located, with_body: bool) -> Option<Option<Arc<Object>>> {
+pub(super) async fn cached(located: &Located, with_body: bool) -> Option<Option<Arc<Object>>> {
     let watch = Some(&located.place.watch).filter(|watch| watch.is_started())?;
     if with_body { watch.get(&located.key).await } else { watch.peek(&located.key).await }.ok()
 }

@@ -47,6 +47,11 @@ impl Kind {
         self.name == other.name && self.group() == other.group()
     }
 
+    /// The same for all its versions.
+    pub fn qualified_name(&self) -> Arc<str> {
+        format!("{}.{}", self.name, self.group()).into()
+    }
+
     /// The API version goes into URLs as it is, so it may hold nothing but DNS labels.
     pub fn check(&self) -> Result<(), Failure> {
         let group_is_valid = !self.api_version.contains('/') || self.group().split('.').all(is_dns_label);
@@ -117,6 +122,14 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
         return Err(Failure::invalid(format!("{name:?} is not an object's name")));
     }
     Ok(())
+}
+
+/// An object as people name it. The namespace is left out if it is `home`.
+pub fn title(kind: &str, namespace: Option<&str>, name: &str, home: &str) -> String {
+    match namespace.filter(|namespace| !namespace.is_empty() && *namespace != home) {
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}"),
+    }
 }
 
 #[cfg(test)]

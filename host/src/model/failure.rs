@@ -1,8 +1,9 @@
 //! The errors that a guest sees as values.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Code {
     Denied,
     UnknownKind,
@@ -12,6 +13,7 @@ pub enum Code {
     Forbidden,
     Throttled,
     Invalid,
+    Suspended,
     /// No answer, or a server error: a write may or may not have happened.
     Unavailable,
 }
@@ -27,6 +29,7 @@ impl Code {
             Self::Forbidden => "forbidden",
             Self::Throttled => "throttled",
             Self::Invalid => "invalid",
+            Self::Suspended => "suspended",
             Self::Unavailable => "unavailable",
         }
     }
@@ -35,15 +38,14 @@ impl Code {
     pub fn is_lost_race(self) -> bool {
         matches!(self, Self::Conflict | Self::AlreadyExists | Self::NotFound)
     }
-}
 
-impl Serialize for Code {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
+    /// Whether it says something about the moment, and nothing about the plugin.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Conflict | Self::Throttled | Self::Suspended | Self::Unavailable)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub code: Code,

@@ -22,6 +22,9 @@ pub struct Limits {
     pub plan_size: ByteSize,
     pub log_size: ByteSize,
     pub concurrent_passes: NonZeroUsize,
+    pub deletions: usize,
+    #[serde(deserialize_with = "duration")]
+    pub deletion_window: Duration,
     pub file_size: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub compile_time: Duration,
@@ -41,6 +44,8 @@ impl Default for Limits {
             plan_size: ByteSize::mib(8),
             log_size: ByteSize::kib(64),
             concurrent_passes: const { NonZeroUsize::new(16).unwrap() },
+            deletions: 100,
+            deletion_window: Duration::from_secs(600),
             file_size: ByteSize::mib(64),
             compile_time: Duration::from_secs(300),
             compile_memory: ByteSize::gib(2),
@@ -48,7 +53,8 @@ impl Default for Limits {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+/// Reads a time such as `500ms`.
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
     let text = String::deserialize(deserializer)?;
     let duration =

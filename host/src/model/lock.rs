@@ -9,7 +9,7 @@ use super::{Failure, Object, check_name};
 
 const DATA_KEY: &str = "lock-information";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     pub name: String,
@@ -21,7 +21,7 @@ pub struct Lock {
     pub owner: Option<Owner>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Holder {
     pub api_version: String,
@@ -38,7 +38,7 @@ pub struct Owner {
     uid: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Acquisition {
     pub acquired: bool,
     pub holder: String,
@@ -54,14 +54,14 @@ impl Lock {
         })
     }
 
+    pub fn holder_named_in(&self, config_map: &Value) -> Option<String> {
+        let information: Value = serde_json::from_str(config_map["data"][DATA_KEY].as_str()?).ok()?;
+        information[&self.field].as_str().filter(|name| check_name(name).is_ok()).map(str::to_owned)
+    }
+
     /// The name of whoever holds the stored lock.
     pub fn holder_in(&self, config_map: &Object) -> Result<String, Failure> {
-        let read = || {
-            let information: Value =
-                serde_json::from_str(config_map.value()?["data"][DATA_KEY].as_str()?).ok()?;
-            information[&self.field].as_str().filter(|name| check_name(name).is_ok()).map(str::to_owned)
-        };
-        read().ok_or_else(|| {
+        config_map.value().and_then(|value| self.holder_named_in(&value)).ok_or_else(|| {
             Failure::invalid(format!(
                 "the lock ConfigMap {} names no holder: its key {DATA_KEY} must be JSON with {:?}. \
                  Delete it if nothing holds it",

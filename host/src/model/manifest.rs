@@ -103,6 +103,11 @@ pub enum ManifestError {
 }
 
 impl Manifest {
+    /// The controller for this kind, at whatever API version.
+    pub fn controller_for(&self, qualified_kind: &str) -> Option<&Controller> {
+        self.controllers.iter().find(|controller| *controller.kind().qualified_name() == *qualified_kind)
+    }
+
     pub fn check(&self) -> Result<(), ManifestError> {
         if !is_dns_label(&self.name) {
             return Err(ManifestError::Name(self.name.clone()));

@@ -1,6 +1,7 @@
 //! Plain types that every other layer shares. Nothing here does I/O.
 
 mod address;
+mod difference;
 mod failure;
 mod fields;
 mod limits;
@@ -12,18 +13,21 @@ mod plan;
 mod query;
 mod read_set;
 mod redactor;
+mod report;
 mod selector;
 
-pub use address::{Key, Kind, Resource, check_name, check_namespace};
+pub use address::{Key, Kind, Resource, check_name, check_namespace, title};
+pub use difference::{Difference, differences};
 pub use failure::{Code, Failure};
 pub use fields::Fields;
-pub use limits::Limits;
+pub use limits::{Limits, duration};
 pub use lock::{Acquisition, Lock};
 pub use manifest::{Controller, Manifest, ManifestError, Rule};
-pub use object::Object;
+pub use object::{Object, Shared};
 pub use pass::{FailedWrite, Outcome, Request};
 pub use plan::{Event, EventType, Operation, Options, Plan, Target, Write};
 pub use query::{GetQuery, KindInfo, KindQuery, ListQuery};
 pub use read_set::{Change, Delta, Dependency, Footprint, Stamp, Subject};
 pub use redactor::Redactor;
-pub use selector::Selector;
+pub use report::{Finding, Judgement, Report};
+pub use selector::{LabelSelector, Selector};

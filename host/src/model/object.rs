@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -78,6 +79,12 @@ impl Object {
         })
     }
 
+    pub fn without_status(&self, kind: &Kind) -> serde_json::Result<Self> {
+        let mut members: Members = serde_json::from_str(self.json.get())?;
+        members.remove("status");
+        Self::build(kind, members, self.partial)
+    }
+
     pub fn json(&self) -> &RawValue {
         &self.json
     }
@@ -118,10 +125,39 @@ impl fmt::Debug for Object {
     }
 }
 
+/// An object in a recording.
+#[derive(Clone)]
+pub struct Shared(pub Arc<Object>);
+
+#[derive(Deserialize, Serialize)]
+struct Saved<J> {
+    partial: bool,
+    object: J,
+}
+
+impl Serialize for Shared {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Saved { partial: self.0.partial, object: self.0.json() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Shared {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Saved::<Box<RawValue>> { partial, object } = Saved::deserialize(deserializer)?;
+        let rebuild = || {
+            let members: Members = serde_json::from_str(object.get())?;
+            let text =
+                |name| serde_json::from_str::<String>(members.get(name).map_or("null", |json| json.get()));
+            Object::build(&Kind::new(&text("apiVersion")?, &text("kind")?), members, partial)
+        };
+        rebuild().map(|object| Self(object.into())).map_err(D::Error::custom)
+    }
+}
+
 #[cfg(test)]
 impl Object {
     /// A Widget in the namespace `ns`, with `rest` merged in.
-    pub fn example(name: &str, uid: &str, version: u64, rest: Value) -> std::sync::Arc<Self> {
+    pub fn example(name: &str, uid: &str, version: u64, rest: Value) -> Arc<Self> {
         let mut value = serde_json::json!({
             "metadata": {"namespace": "ns", "name": name, "uid": uid, "resourceVersion": version.to_string()},
         });

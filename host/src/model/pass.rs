@@ -16,9 +16,11 @@ pub struct Request<'a> {
     pub settings: &'a Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_write: Option<&'a FailedWrite>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub afresh: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, Serialize)]
 #[serde(tag = "outcome", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Outcome {
     // Braces, because serde lets unknown members through a unit variant.
@@ -28,11 +30,11 @@ pub enum Outcome {
 }
 
 /// The write that stopped a plan.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FailedWrite {
     pub index: usize,
-    pub operation: &'static str,
+    pub operation: String,
     pub api_version: String,
     pub kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +48,7 @@ impl FailedWrite {
         let target = write.target.clone();
         Self {
             index,
-            operation: write.operation.name(),
+            operation: write.operation.name().to_owned(),
             api_version: target.api_version,
             kind: target.kind,
             namespace: target.namespace,

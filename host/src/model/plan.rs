@@ -1,19 +1,31 @@
 //! The writes that a pass stages.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Kind, Lock};
 
 pub type Plan = Vec<Write>;
 
+/// Recordings hold this as it serializes.
+#[derive(Deserialize, Serialize)]
 pub struct Write {
     pub target: Target,
+    #[serde(flatten)]
     pub operation: Operation,
     /// Whether the plan goes on if this fails.
     pub optional: bool,
 }
 
+impl Write {
+    /// Such as `create Secret demo-ca`.
+    pub fn title(&self, home: &str) -> String {
+        format!("{} {}", self.operation.name(), self.target.title(home))
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(tag = "operation", content = "body", rename_all = "kebab-case")]
 pub enum Operation {
     Create(Map<String, Value>),
     Apply(Map<String, Value>),
@@ -30,6 +42,10 @@ pub enum Operation {
 }
 
 impl Operation {
+    pub fn destroys(&self) -> bool {
+        matches!(self, Self::Delete | Self::Evict)
+    }
+
     /// The name of the WIT function that staged it.
     pub fn name(&self) -> &'static str {
         match self {
@@ -48,7 +64,7 @@ impl Operation {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Target {
     pub api_version: String,
@@ -80,6 +96,10 @@ impl Target {
         serde_json::from_value(top.chain(metadata).map(|(name, value)| (name, value.clone())).collect())
     }
 
+    pub fn title(&self, home: &str) -> String {
+        super::title(&self.kind, self.namespace.as_deref(), &self.name, home)
+    }
+
     pub fn kind(&self) -> Kind {
         Kind::new(&self.api_version, &self.kind)
     }
@@ -92,14 +112,15 @@ pub struct Options {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Event {
+    #[serde(rename = "type")]
     pub severity: EventType,
     pub reason: String,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum EventType {
     Normal,
     Warning,

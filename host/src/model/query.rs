@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Fields;
 use super::selector::{FieldSelector, LabelSelector};
+use super::{Fields, Kind, Selector};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,14 +32,14 @@ pub struct ListQuery {
     pub live: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KindQuery {
     pub group: String,
     pub kind: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KindInfo {
     pub resource: String,
@@ -47,4 +47,23 @@ pub struct KindInfo {
     pub versions: Vec<String>,
     pub storage_version: String,
     pub labels: BTreeMap<String, String>,
+}
+
+impl GetQuery {
+    pub fn kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+}
+
+impl ListQuery {
+    pub fn kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+
+    pub fn selector(&self) -> Selector {
+        Selector {
+            labels: self.label_selector.clone().unwrap_or_default(),
+            fields: self.field_selector.clone().unwrap_or_default(),
+        }
+    }
 }

@@ -11,6 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::{Kind, Object, Operation, Write};
+
 /// Shorter values, such as `true` or a port, would blank out ordinary words.
 const SHORTEST_VALUE: usize = 6;
 /// A line of a PEM block stays recognisable when the text around it is escaped or indented.
@@ -24,8 +26,24 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    pub fn learn_object(&self, kind: &Kind, object: &Object) {
+        if kind.is_secret()
+            && let Some(secret) = object.value()
+        {
+            self.learn_secret(secret.get("data"), None);
+        }
+    }
+
+    pub fn learn_write(&self, write: &Write) {
+        if let Operation::Create(body) | Operation::Apply(body) | Operation::Patch(body) = &write.operation
+            && write.target.kind().is_secret()
+        {
+            self.learn_secret(body.get("data"), body.get("stringData"));
+        }
+    }
+
     /// Takes a Secret's `data` and `stringData`, either of which may be absent.
-    pub fn learn_secret(&self, data: Option<&Value>, string_data: Option<&Value>) {
+    fn learn_secret(&self, data: Option<&Value>, string_data: Option<&Value>) {
         for encoded in texts(data) {
             self.learn(encoded);
             if let Some(text) = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok())

@@ -46,7 +46,11 @@ enum Operator {
 }
 
 impl LabelSelector {
-    fn matches(&self, object: &Object) -> bool {
+    pub fn of(label: &str, value: &str) -> Self {
+        Self { match_labels: [(label.to_owned(), value.to_owned())].into(), ..Self::default() }
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
         self.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| {
                 let label = object.label(&requirement.key);

@@ -16,14 +16,14 @@ use crate::model::Failure;
 /// No key or chain comes near this, and the work on one cannot be interrupted.
 const LARGEST_PEM: usize = 256 << 10;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyRequest {
     algorithm: Algorithm,
     encoding: Option<Encoding>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Algorithm {
     #[serde(rename = "rsa-2048")]
@@ -44,7 +44,7 @@ enum Encoding {
     Pkcs8,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SignRequest {
     key: String,
@@ -62,14 +62,14 @@ pub struct SignRequest {
     ip_addresses: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Authority {
     certificate: String,
     key: String,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Name {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,13 +78,13 @@ struct Name {
     organization: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Constraints {
     path_length: Option<u8>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Usage {
     DigitalSignature,

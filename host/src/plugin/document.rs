@@ -2,14 +2,19 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::files::read_file;
 use crate::access::Grants;
-use crate::model::Limits;
+use crate::model::{LabelSelector, Limits, duration};
+use crate::reconcile::{Policy, Share};
 
 pub const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
+const LARGEST: ByteSize = ByteSize::mib(1);
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -31,6 +36,80 @@ pub struct Spec {
     pub grants: Grants,
     pub limits: Limits,
     pub settings: Map<String, Value>,
+    pub rollout: Rules,
+    pub suspend: bool,
+}
+
+impl Spec {
+    pub fn policy(&self) -> Policy {
+        Policy { grants: self.grants.clone().into(), limits: self.limits.clone().into() }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rules {
+    pub mode: Mode,
+    canary: Option<Canary>,
+    pub promote: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    pub armed_for: Duration,
+    pub attempt: u64,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Auto,
+            canary: None,
+            promote: None,
+            armed_for: Duration::from_secs(600),
+            attempt: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Auto,
+    Shadow,
+    Canary,
+    Immediate,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Canary {
+    percent: Option<u8>,
+    selector: Option<LabelSelector>,
+}
+
+impl Rules {
+    pub fn canary_share(&self) -> Option<Share> {
+        match self.canary.as_ref()? {
+            Canary { percent: Some(percent @ ..=100), selector: None } => Some(Share::Percent(*percent)),
+            Canary { percent: None, selector: Some(selector) } => Some(Share::Selector(selector.clone())),
+            _ => None,
+        }
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let is_digest = |text: &str| {
+            text.strip_prefix("sha256:").is_some_and(|digits| {
+                digits.len() == 64 && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+            })
+        };
+        if (self.mode == Mode::Canary || self.canary.is_some()) && self.canary_share().is_none() {
+            Err("rollout.canary needs either a percent from 0 to 100 or a selector")
+        } else if self.canary.is_some() && matches!(self.mode, Mode::Auto | Mode::Immediate) {
+            Err("rollout.canary is set, but in this mode a new version takes all objects; set mode: canary")
+        } else if !self.promote.as_deref().is_none_or(is_digest) {
+            Err("rollout.promote must be a whole digest, as `capstan inspect` shows it")
+        } else {
+            Ok(())
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,23 +122,25 @@ pub enum DocumentError {
     Invalid(PathBuf, String),
 }
 
-/// The document beside a plugin, or the defaults if there is none.
-pub fn beside(wasm: &Path, name: &str) -> Result<Spec, DocumentError> {
+/// The document beside a plugin and its text, or the defaults if there is none.
+pub fn beside(wasm: &Path, name: &str) -> Result<(Spec, Option<String>), DocumentError> {
     // A dangling link counts as present: running without its grants would widen them.
     let mut present =
         EXTENSIONS.iter().map(|end| wasm.with_extension(end)).filter(|path| path.symlink_metadata().is_ok());
     let path = match (present.next(), present.next()) {
-        (None, _) => return Ok(Spec::default()),
+        (None, _) => return Ok((Spec::default(), None)),
         (Some(one), Some(other)) => return Err(DocumentError::Ambiguous(one, other)),
         (Some(path), None) => path,
     };
-    match std::fs::read_to_string(&path) {
-        Ok(text) => parse(&text, name).map_err(|cause| DocumentError::Invalid(path, cause)),
+    match read_file(&path, LARGEST).and_then(|bytes| String::from_utf8(bytes).map_err(io::Error::other)) {
+        Ok(text) => parse(&text, name)
+            .map(|spec| (spec, Some(text)))
+            .map_err(|cause| DocumentError::Invalid(path, cause)),
         Err(error) => Err(DocumentError::Read(path, error)),
     }
 }
 
-fn parse(text: &str, name: &str) -> Result<Spec, String> {
+pub fn parse(text: &str, name: &str) -> Result<Spec, String> {
     // Without the quoted lines: settings are not for the log.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let documents: Vec<Document> =
@@ -73,15 +154,13 @@ fn parse(text: &str, name: &str) -> Result<Spec, String> {
     {
         return Err(format!("its metadata.name is {other:?}, but the file's name says {name:?}"));
     }
-    Ok(document.spec.unwrap_or_default())
+    let spec = document.spec.unwrap_or_default();
+    spec.rollout.check()?;
+    Ok(spec)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use bytesize::ByteSize;
-
     use super::*;
 
     const HEAD: &str = "apiVersion: capstan.dev/v1alpha1\nkind: ClusterPlugin\nmetadata: {name: widgets}\n";
@@ -111,6 +190,13 @@ mod tests {
             (format!("{HEAD}spec:\n  limits:\n    cpu: 1s\n"), "line 6"),
             (format!("{HEAD}spec: {{limits: {{cpuTime: 0s}}}}\n"), "above zero"),
             (format!("{HEAD}spec: {{limits: {{memory: lots}}}}\n"), "lots"),
+            (format!("{HEAD}spec: {{rollout: {{mode: canary}}}}\n"), "needs either"),
+            (
+                format!("{HEAD}spec: {{rollout: {{mode: canary, canary: {{percent: 101}}}}}}\n"),
+                "needs either",
+            ),
+            (format!("{HEAD}spec: {{rollout: {{canary: {{percent: 1}}}}}}\n"), "set mode: canary"),
+            (format!("{HEAD}spec: {{rollout: {{promote: v2}}}}\n"), "whole digest"),
             (HEAD.replace("ClusterPlugin", "Pod"), "kind ClusterPlugin"),
             (HEAD.replace("widgets", "other"), "\"other\""),
             (format!("{HEAD}---\n{HEAD}"), "not 2 documents"),

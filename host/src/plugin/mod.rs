@@ -1,8 +1,20 @@
-//! Where plugins come from: a folder of `NAME.wasm` files, each with an optional `NAME.yaml`.
+//! Where plugins come from, and how a new version takes over.
+//!
+//! A [`Folder`] has one supervisor for each `NAME.wasm`. At every tick a supervisor compares what the
+//! files ask for with what is being served, and takes the next step. Slow steps run as jobs.
 
+mod data_dir;
 mod document;
+mod files;
 mod folder;
+mod job;
 mod load;
+mod rollout;
+mod saved;
+mod status;
+mod supervisor;
 
+pub use data_dir::{DataDir, sockets_in};
 pub use folder::Folder;
 pub use load::{Loaded, load};
+pub use status::{PluginStatus, Release};

@@ -1,30 +1,54 @@
-//! Decides which object gets a pass next, and runs it.
+//! Decides which object gets a pass next and from which version, and runs it: for real, or dry.
 
+mod attempt;
+mod compare;
+mod journal;
 mod live;
 mod pass;
+mod playback;
+mod preview;
 mod queue;
 mod reconciler;
+mod recording;
+mod routing;
 mod scheduler;
+mod serving;
+mod shadow;
+mod version;
 mod wake_index;
 
 use std::sync::Arc;
 
-pub use pass::Plugin;
-pub use reconciler::{AdmitError, Reconciler, Scope};
+pub use compare::replay;
+pub use journal::{Explanation, Subject};
+pub use preview::preview;
+pub use queue::Counts;
+pub use reconciler::{Reconciler, Scope};
+pub use recording::{Recording, write_private};
+pub use routing::{Routing, Setback, Share, Trial};
+pub use shadow::{Assessment, Depth};
+pub use version::{Identity, Policy, Version};
 
 use crate::model::Key;
 
-/// One object, as one controller's to reconcile.
+/// One object, as one plugin's to reconcile. It names no version, so a swap cannot put it in two passes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Work {
     plugin: Arc<str>,
-    controller: Arc<str>,
+    /// Such as `Widget.example.com`.
+    kind: Arc<str>,
     key: Key,
+}
+
+impl Work {
+    fn kind_name(&self) -> &str {
+        self.kind.split_once('.').map_or(&self.kind, |(name, _group)| name)
+    }
 }
 
 #[cfg(test)]
 impl Work {
     fn example(plugin: &str, name: &str) -> Self {
-        Self { plugin: plugin.into(), controller: "main".into(), key: Key::new("ns", name) }
+        Self { plugin: plugin.into(), kind: "Reader.example.com".into(), key: Key::new("ns", name) }
     }
 }

@@ -1,165 +1,148 @@
-//! One pass: read the object, run the guest, apply its plan, and report.
+//! One turn of one object. A candidate that has it goes first; the stable version is its safety net.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
-use tracing::{debug, error, warn};
+use tracing::warn;
 
-use super::Work;
-use super::live::LiveWorld;
-use super::queue::Verdict;
+use super::attempt::{Attempt, Blame, Decision, Failed};
+use super::compare::{Rerun, new_deletion};
+use super::journal::Memory;
+use super::queue::{Cause, Verdict};
 use super::scheduler::Scheduler;
-use crate::access::Grants;
-use crate::cluster::{PassClient, PluginClient};
-use crate::model::{
-    Code, Controller, Event, EventType, FailedWrite, Footprint, Manifest, Object, Outcome, Request,
-};
-use crate::sandbox::{Fault, Guest};
-use crate::telemetry::shorten;
+use super::serving::{Serving, dry_world};
+use super::{Routing, Setback, Trial, Work};
+use crate::model::{Failure, Footprint, Object};
 
-/// A plugin that is ready to serve.
-pub struct Plugin {
-    /// The operator's name for it, which need not be the manifest's.
-    pub name: Arc<str>,
-    pub guest: Guest,
-    pub manifest: Manifest,
-    pub grants: Grants,
-    pub settings: Map<String, Value>,
-}
-
-/// A plugin, and what its passes share.
-pub(super) struct Serving {
-    pub plugin: Plugin,
-    pub client: Arc<PluginClient>,
-    /// The write that stopped each object's last plan, with that object's UID.
-    pub failed_writes: Mutex<HashMap<Work, (Box<str>, FailedWrite)>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum PassError {
-    #[error("{0}; nothing was written")]
-    Fault(#[from] Fault),
-    #[error("{0}")]
-    Write(FailedWrite),
-    #[error("{code}: {message}")]
-    Reported { code: String, message: String },
-}
+/// Failures in a row that are more than bad luck.
+const STRIKES: u32 = 3;
 
 pub(super) struct Pass<'a> {
-    serving: &'a Serving,
-    controller: &'a Controller,
-    work: &'a Work,
-    world: Arc<LiveWorld>,
+    pub serving: &'a Serving,
+    pub scheduler: &'a Arc<Scheduler>,
+    pub work: &'a Work,
+    pub cause: Cause,
+    pub routing: Arc<Routing>,
+    footprint: Mutex<Footprint>,
+}
+
+/// What became of the candidate's turn.
+enum Tried {
+    Settled(Verdict),
+    Passed,
+    /// If the stable version now succeeds, this error was the candidate's fault.
+    Suspect(String),
 }
 
 impl<'a> Pass<'a> {
     pub async fn run(
         serving: &'a Serving,
-        scheduler: &Arc<Scheduler>,
+        scheduler: &'a Arc<Scheduler>,
         work: &'a Work,
+        cause: Cause,
     ) -> (Verdict, Footprint) {
-        let mut controllers = serving.plugin.manifest.controllers.iter();
-        let Some(controller) = controllers.find(|controller| controller.name == *work.controller) else {
-            return (Verdict::Gone, Footprint::default());
-        };
-        let subscribe = {
-            let (scheduler, work) = (scheduler.clone(), work.clone());
-            move |dependency| scheduler.subscribe(&work, dependency)
-        };
-        let cluster = PassClient::new(serving.client.clone(), work.key.namespace.clone(), subscribe);
-        let world =
-            Arc::new(LiveWorld { cluster, read_limit: serving.plugin.guest.limits().read_size.as_u64() });
-        let pass = Self { serving, controller, work, world };
-        let verdict = pass.visit(scheduler).await;
-        (verdict, pass.world.cluster.finish().await)
+        let pass =
+            Self { serving, scheduler, work, cause, routing: serving.routing(), footprint: Mutex::default() };
+        let verdict = pass.visit().await.unwrap_or_else(|failure| {
+            warn!(error = failure.message, "cannot read the object");
+            Verdict::Failed
+        });
+        if matches!(verdict, Verdict::Gone) {
+            serving.journal.forget(work);
+        }
+        (verdict, pass.footprint.into_inner())
     }
 
-    async fn visit(&self, scheduler: &Scheduler) -> Verdict {
-        let object = match self.world.cluster.own_object(&self.controller.kind(), &self.work.key).await {
-            Ok(Some(object)) if scheduler.selects(&object) => object,
-            Err(failure) if failure.code != Code::UnknownKind => {
-                warn!(error = failure.message, "cannot read the object");
-                return Verdict::Failed;
+    async fn visit(&self) -> Result<Verdict, Failure> {
+        let mut suspect = None;
+        if let Some(trial) = self.routing.trial.as_ref().filter(|trial| trial.is_on()) {
+            match self.try_candidate(trial).await {
+                Tried::Settled(verdict) => return Ok(verdict),
+                Tried::Suspect(error) => suspect = Some((trial, error)),
+                Tried::Passed => {}
             }
-            _ => {
-                self.serving.failed_writes.lock().remove(self.work);
-                return Verdict::Gone;
-            }
+        }
+
+        let Some(attempt) = Attempt::begin(self, &self.routing.stable).await? else {
+            return Ok(if suspect.is_some() { Verdict::Failed } else { Verdict::Gone });
         };
-        let began = Instant::now();
-        let verdict = match self.reconcile(&object).await {
-            Ok(verdict) => verdict,
-            Err(error) => {
-                self.report(&object, &error).await;
-                Verdict::Failed
-            }
-        };
-        debug!(?verdict, took = ?began.elapsed(), "pass finished");
-        verdict
+        let decision = attempt.decide().await;
+        let Ok(verdict) = attempt.carry_out(decision).await else { return Ok(Verdict::Failed) };
+        if let Some((trial, error)) = suspect {
+            let (kind, key) = (self.work.kind_name(), &self.work.key);
+            let _ = trial.setback.set(Setback::Rejected(format!(
+                "it failed on {kind} {key}, which the old version then handled: {error}"
+            )));
+        }
+        Ok(verdict)
     }
 
-    async fn reconcile(&self, object: &Object) -> Result<Verdict, PassError> {
-        let Serving { plugin, failed_writes, .. } = self.serving;
-        let failed_write = failed_writes.lock().get(self.work).filter(|(uid, _)| *uid == object.uid).cloned();
-        let request = Request {
-            controller: &self.controller.name,
-            object: object.json(),
-            settings: &plugin.settings,
-            failed_write: failed_write.as_ref().map(|(_, write)| write),
+    async fn try_candidate(&self, trial: &Trial) -> Tried {
+        let attempt = match Attempt::begin(self, &trial.version).await {
+            Ok(Some(attempt)) => attempt,
+            Ok(None) => return Tried::Passed,
+            Err(failure) if failure.code.is_transient() => return Tried::Settled(Verdict::Failed),
+            Err(failure) => return Tried::Suspect(failure.message),
         };
-        let (outcome, plan) = plugin.guest.reconcile(self.world.clone(), &request).await?;
-
-        if let Err(mut failed) = self.world.cluster.apply(&plan).await {
-            // The next pass may put this in a condition, without having read the Secrets that it quotes.
-            failed.error.message = self.world.cluster.redactor.scrub(&failed.error.message);
-            failed_writes.lock().insert(self.work.clone(), (object.uid.clone(), failed.clone()));
-            return Err(PassError::Write(failed));
+        match trial.takes(&attempt.object, &attempt.world.cluster).await {
+            Ok(true) => {}
+            Ok(false) => return Tried::Passed,
+            Err(_) => return Tried::Settled(Verdict::Failed),
         }
-        failed_writes.lock().remove(self.work);
 
-        let resync = self.controller.resync();
-        match outcome {
-            Outcome::Again { after_ms } if Duration::from_millis(after_ms) <= resync => {
-                Ok(Verdict::Again(Duration::from_millis(after_ms)))
-            }
-            Outcome::Done {} | Outcome::Again { .. } => Ok(Verdict::Done { resync }),
-            Outcome::Error { code, message } => Err(PassError::Reported { code, message }),
+        let decision = attempt.decide().await;
+        if let Some(deletion) = self.unapproved_deletion(trial, &decision).await {
+            let deletion = attempt.world.cluster.redactor.scrub(&deletion);
+            let _ = trial.setback.set(Setback::would_destroy(&decision.recording.title(), &deletion));
+            attempt.abandon().await;
+            return Tried::Passed;
+        }
+        let object = attempt.object.clone();
+        let result = attempt.carry_out(decision).await;
+        let strikes = self.remember(&object, |memory| {
+            let digest = &trial.version.identity.digest;
+            let earlier =
+                memory.strikes.take().filter(|strikes| strikes.0 == *digest).map_or(0, |strikes| strikes.1);
+            let strikes = match &result {
+                Ok(_) => 0,
+                Err(Failed { blame: Blame::None, .. }) => earlier,
+                Err(Failed { blame: Blame::Perhaps, .. }) => earlier + 1,
+                Err(Failed { blame: Blame::Certain, .. }) => STRIKES,
+            };
+            memory.strikes = (1..STRIKES).contains(&strikes).then(|| (digest.clone(), strikes).into());
+            strikes
+        });
+        match result {
+            Ok(verdict) => Tried::Settled(verdict),
+            Err(failed) if strikes >= STRIKES => Tried::Suspect(failed.error),
+            Err(_) => Tried::Settled(Verdict::Failed),
         }
     }
 
-    /// A plugin reports its own errors on the object. What it cannot report becomes an Event.
-    async fn report(&self, object: &Object, problem: &PassError) {
-        let error = shorten(&self.world.cluster.redactor.scrub(&problem.to_string()), 2048);
-        let reason = match problem {
-            PassError::Reported { .. } => return warn!(error, "the plugin reported an error"),
-            PassError::Write(failed) if failed.error.code == Code::Conflict => {
-                return debug!(error, "lost a race");
-            }
-            PassError::Write(failed)
-                if failed.error.code.is_lost_race() || failed.error.code == Code::Unavailable =>
-            {
-                return warn!(error, "a write failed");
-            }
-            PassError::Write(_) => {
-                error!(error, "a write was refused");
-                "WriteRefused"
-            }
-            PassError::Fault(_) => {
-                error!(error, "the plugin failed");
-                "PluginFailed"
-            }
-        };
-        let event = Event { severity: EventType::Warning, reason: reason.to_owned(), message: error };
-        let sent = self
-            .world
-            .cluster
-            .send_event(&self.controller.kind(), &object.key, Some(&object.uid), &event)
-            .await;
-        if let Err(failure) = sent {
-            debug!(error = failure.message, "cannot send an Event");
+    /// Asks the stable version, on the same inputs, whether it would delete the same.
+    async fn unapproved_deletion(
+        &self,
+        trial: &Trial,
+        Decision { recording, .. }: &Decision,
+    ) -> Option<String> {
+        let plan = recording.ending.plan();
+        if trial.may_delete || !plan.iter().any(|write| write.operation.destroys()) {
+            return None;
         }
+        let Routing { stable, policy, .. } = &*self.routing;
+        let present = dry_world(&self.serving.client, stable, policy, recording.home()).ok();
+        let second_opinion = Rerun::of(recording, (stable, &stable.identity.settings), policy, present).await;
+        new_deletion(second_opinion.as_ref().map_or(&[], |rerun| rerun.ending.plan()), plan, recording.home())
+    }
+
+    pub fn remember<T>(&self, object: &Object, access: impl FnOnce(&mut Memory) -> T) -> T {
+        self.serving.journal.with(self.work, &object.uid, access)
+    }
+
+    /// Adds an attempt's changes to the turn's.
+    pub fn absorb(&self, attempt: Footprint) {
+        let mut footprint = self.footprint.lock();
+        footprint.writes.extend(attempt.writes);
+        footprint.dropped_locks.extend(attempt.dropped_locks);
     }
 }

@@ -3,8 +3,11 @@
 //! This is a plain state machine, with the time passed in.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use super::Work;
 use crate::model::{Footprint, Stamp};
@@ -18,10 +21,62 @@ const RESYNC_TURN: u64 = 8;
 const MOST_CAUSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
+enum Priority {
     Change,
-    /// Also the first pass over what exists at start.
     Resync,
+}
+
+/// Why a pass runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    Change(Stamp),
+    KindAvailable,
+    Timer,
+    Retry,
+    Start,
+    Rollout,
+    Resync,
+}
+
+impl Cause {
+    fn priority(&self) -> Priority {
+        if matches!(self, Self::Start | Self::Rollout | Self::Resync) {
+            Priority::Resync
+        } else {
+            Priority::Change
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Change(Stamp { kind, key, version }) => {
+                return write!(
+                    f,
+                    "{} {key} {}",
+                    kind.name,
+                    if version.is_some() { "changed" } else { "was deleted" }
+                );
+            }
+            Self::KindAvailable => "a kind came or went",
+            Self::Timer => "its timer",
+            Self::Retry => "retry",
+            Self::Start => "start",
+            Self::Rollout => "a new version or policy",
+            Self::Resync => "resync",
+        })
+    }
+}
+
+/// One plugin's objects.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub objects: usize,
+    pub ready: usize,
+    pub running: usize,
+    pub backing_off: usize,
 }
 
 /// How a pass ended.
@@ -42,8 +97,8 @@ enum State {
     Idle,
     Sleeping(Instant, Ticket),
     Queued(Priority, Ticket),
-    /// With the changes that came meanwhile; `None` for one that the pass cannot have made.
-    Running(Vec<Option<Stamp>>),
+    /// With the wake-ups that came meanwhile.
+    Running(Vec<Cause>),
 }
 
 #[derive(Default)]
@@ -53,8 +108,9 @@ struct Entry {
 }
 
 /// One plugin's share.
+#[derive(Default)]
 struct Lane {
-    ready: BTreeMap<(Priority, Ticket), Work>,
+    ready: BTreeMap<(Priority, Ticket), (Work, Cause)>,
     running: usize,
     limit: usize,
     passes: u64,
@@ -64,7 +120,7 @@ struct Lane {
 pub struct Queue {
     entries: HashMap<Work, Entry>,
     lanes: HashMap<Arc<str>, Lane>,
-    timers: BTreeMap<(Instant, Ticket), (Work, Priority)>,
+    timers: BTreeMap<(Instant, Ticket), (Work, Cause)>,
     slots: usize,
     running: usize,
     tickets: Ticket,
@@ -82,26 +138,62 @@ impl Queue {
         }
     }
 
-    /// Work for a plugin that has no lane is never run.
-    pub fn open_lane(&mut self, plugin: Arc<str>, limit: usize) {
-        self.lanes
-            .insert(plugin, Lane { ready: BTreeMap::new(), running: 0, limit, passes: 0, last_turn: 0 });
+    /// Work for a plugin that has no lane is never run. With a limit of 0 it waits.
+    pub fn set_lane(&mut self, plugin: Arc<str>, limit: usize) {
+        self.lanes.entry(plugin).or_default().limit = limit;
     }
 
-    /// Ends any backoff: a change may be just what the object was missing.
-    pub fn wake(&mut self, work: &Work, priority: Priority, cause: Option<&Stamp>) {
+    /// Drops all of a plugin's work and returns it, but only once none of its passes is running.
+    pub fn remove_lane(&mut self, plugin: &str) -> Option<Vec<Work>> {
+        if self.lanes.get(plugin).is_some_and(|lane| lane.running > 0) {
+            return None;
+        }
+        self.lanes.remove(plugin);
+        self.timers.retain(|_, (work, _)| *work.plugin != *plugin);
+        Some(self.entries.extract_if(|work, _| *work.plugin == *plugin).map(|(work, _)| work).collect())
+    }
+
+    pub fn counts(&self, plugin: &str) -> Counts {
+        let mut counts = Counts::default();
+        for (_, entry) in self.entries.iter().filter(|(work, _)| *work.plugin == *plugin) {
+            counts.objects += 1;
+            match entry.state {
+                State::Queued(..) => counts.ready += 1,
+                State::Running(_) => counts.running += 1,
+                State::Sleeping(..) if entry.failures > 0 => counts.backing_off += 1,
+                State::Sleeping(..) | State::Idle => {}
+            }
+        }
+        counts
+    }
+
+    /// When an object runs next if nothing changes, in words.
+    pub fn outlook(&self, work: &Work, now: Instant) -> Option<String> {
+        Some(match self.entries.get(work)?.state {
+            State::Sleeping(until, ticket) => {
+                let wait =
+                    jiff::SignedDuration::from_secs(until.saturating_duration_since(now).as_secs() as i64);
+                format!("{} in {wait:#}", self.timers.get(&(until, ticket))?.1)
+            }
+            State::Queued(..) => "queued".to_owned(),
+            State::Running(_) | State::Idle => "running".to_owned(),
+        })
+    }
+
+    /// Ends any wait, but not the count of failures: a change may be just what the object was missing.
+    pub fn wake(&mut self, work: &Work, cause: &Cause) {
         match &mut self.entries.entry(work.clone()).or_default().state {
-            State::Running(causes) if causes.len() < MOST_CAUSES => causes.push(cause.cloned()),
-            State::Running(causes) => *causes = vec![None],
-            State::Queued(queued, _) if *queued <= priority => {}
-            _ => self.enqueue(work, priority),
+            State::Running(causes) if causes.len() < MOST_CAUSES => causes.push(cause.clone()),
+            State::Running(causes) => *causes = vec![Cause::Retry],
+            State::Queued(queued, _) if *queued <= cause.priority() => {}
+            _ => self.enqueue(work, cause.clone()),
         }
     }
 
-    pub fn next(&mut self, now: Instant) -> Option<Work> {
+    pub fn next(&mut self, now: Instant) -> Option<(Work, Cause)> {
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let (work, priority) = timer.remove();
-            self.enqueue(&work, priority);
+            let (work, cause) = timer.remove();
+            self.enqueue(&work, cause);
         }
         if self.running >= self.slots {
             return None;
@@ -121,11 +213,11 @@ impl Queue {
             .next()
             .filter(|_| lane.passes.is_multiple_of(RESYNC_TURN));
         let place = *resync.or(lane.ready.first_key_value())?.0;
-        let work = lane.ready.remove(&place)?;
+        let (work, cause) = lane.ready.remove(&place)?;
         (lane.running, lane.last_turn) = (lane.running + 1, turn);
         self.running += 1;
         self.set(&work, State::Running(Vec::new()));
-        Some(work)
+        Some((work, cause))
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
@@ -143,30 +235,31 @@ impl Queue {
         self.lanes.entry(work.plugin.clone()).and_modify(|lane| lane.running -= 1);
 
         causes.retain(|cause| {
-            !cause.as_ref().is_some_and(|stamp| footprint.is_dropped_lock(&stamp.kind, &stamp.key))
+            let Cause::Change(stamp) = cause else { return true };
+            let is_own_and_failed = failures > 0 && footprint.writes.contains(stamp);
+            !is_own_and_failed && !footprint.is_dropped_lock(&stamp.kind, &stamp.key)
         });
-        if failures > 0 {
-            causes.retain(|cause| !cause.as_ref().is_some_and(|stamp| footprint.writes.contains(stamp)));
-        }
-        match verdict {
-            _ if !causes.is_empty() => self.enqueue(work, Priority::Change),
-            Verdict::Gone => drop(self.entries.remove(work)),
-            Verdict::Failed => self.sleep(work, now + jitter(backoff(failures)), Priority::Change),
-            Verdict::Again(delay) => self.sleep(work, now + delay.max(SHORTEST_DELAY), Priority::Change),
-            Verdict::Done { resync } => self.sleep(work, now + jitter(resync), Priority::Resync),
+        match (causes.into_iter().min_by_key(Cause::priority), verdict) {
+            (Some(cause), _) => self.enqueue(work, cause),
+            (None, Verdict::Gone) => drop(self.entries.remove(work)),
+            (None, Verdict::Failed) => self.sleep(work, now + jitter(backoff(failures)), Cause::Retry),
+            (None, Verdict::Again(delay)) => self.sleep(work, now + delay.max(SHORTEST_DELAY), Cause::Timer),
+            (None, Verdict::Done { resync }) => self.sleep(work, now + jitter(resync), Cause::Resync),
         }
     }
 
-    fn enqueue(&mut self, work: &Work, priority: Priority) {
-        let ticket = self.ticket();
+    fn enqueue(&mut self, work: &Work, cause: Cause) {
+        let (priority, ticket) = (cause.priority(), self.ticket());
         self.set(work, State::Queued(priority, ticket));
-        self.lanes.get_mut(&work.plugin).map(|lane| lane.ready.insert((priority, ticket), work.clone()));
+        self.lanes
+            .get_mut(&work.plugin)
+            .map(|lane| lane.ready.insert((priority, ticket), (work.clone(), cause)));
     }
 
-    fn sleep(&mut self, work: &Work, until: Instant, priority: Priority) {
+    fn sleep(&mut self, work: &Work, until: Instant, cause: Cause) {
         let ticket = self.ticket();
         self.set(work, State::Sleeping(until, ticket));
-        self.timers.insert((until, ticket), (work.clone(), priority));
+        self.timers.insert((until, ticket), (work.clone(), cause));
     }
 
     /// Also gives up the place that the old state held.

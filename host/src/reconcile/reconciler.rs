@@ -1,7 +1,8 @@
-//! Serves plugins: starts their watches, and runs passes as they fall due.
+//! Serves plugins: follows their kinds, and runs passes as they fall due.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +12,20 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::{Instrument, error, error_span, info, warn};
 
-use super::Work;
-use super::pass::{Pass, Plugin, Serving};
-use super::queue::Verdict;
+use super::pass::Pass;
+use super::queue::{Cause, Counts, Verdict};
 use super::scheduler::Scheduler;
-use crate::access::Access;
-use crate::cluster::{Api, Cache, PluginClient, Watch, install_crds};
-use crate::model::{Failure, Footprint, Kind};
+use super::serving::{Followed, Serving, dry_world, rehearse};
+use super::shadow::Shadow;
+use super::{Assessment, Depth, Explanation, Recording, Routing, Subject, Version, Work};
+use crate::cluster::{Api, Brake, Cache, PluginClient, Watch, install_crds};
+use crate::model::{Code, Failure, Footprint, Kind};
 use crate::sandbox::INSTANCES;
 
 /// Within the 30 seconds that a Pod gets by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+/// How long discovery may lag behind a changed CRD.
+const DISCOVERY_LAG: Duration = Duration::from_secs(10);
 
 /// Which objects this host serves.
 pub struct Scope {
@@ -41,44 +45,198 @@ pub struct Reconciler {
     api: Api,
     cache: Arc<Cache>,
     scheduler: Arc<Scheduler>,
-    serving: Mutex<HashMap<Arc<str>, Arc<Serving>>>,
-    /// Installs CRDs and waits for kinds. These end when the reconciler does.
-    background: Mutex<JoinSet<()>>,
+    serving: Mutex<BTreeMap<Arc<str>, Arc<Serving>>>,
+    failure_folder: Option<PathBuf>,
 }
 
 impl Reconciler {
-    pub fn new(api: Api, scope: Scope) -> Self {
+    pub fn new(api: Api, scope: Scope, failure_folder: Option<PathBuf>) -> Self {
         let scheduler = Arc::new(Scheduler::new(INSTANCES, scope.watch_filter));
         let cache = Arc::new(Cache::new(api.clone(), scope.namespace, scheduler.clone()));
-        Self { api, cache, scheduler, serving: Mutex::default(), background: Mutex::default() }
+        Self { api, cache, scheduler, serving: Mutex::default(), failure_folder }
     }
 
-    /// Starts serving a plugin. Its kinds need not exist yet.
-    pub fn admit(&self, plugin: Plugin) -> Result<(), AdmitError> {
-        let mut serving = self.serving.lock();
-        check_unclaimed(&plugin, serving.values().map(|other| &other.plugin))?;
+    fn serving(&self, name: &str) -> Option<Arc<Serving>> {
+        self.serving.lock().get(name).cloned()
+    }
 
-        let manifest = &plugin.manifest;
-        let access = Access::new(manifest.access.kubernetes.clone(), plugin.grants.clone());
-        let client = Arc::new(PluginClient::new(self.cache.clone(), &manifest.name, access));
-        let watch =
-            |kind: Kind| client.watch(&kind).map_err(|failure| AdmitError::Unwatchable(kind, failure));
-        let own_kinds: Vec<_> =
-            manifest.controllers.iter().map(|own| watch(own.kind())).collect::<Result<_, _>>()?;
-        // A kind that the operator has not granted is refused when it is read, with what to grant.
-        manifest.watches.iter().filter_map(|other| watch(other.kind()).ok()).for_each(|other| other.start());
-
-        let controllers = manifest.controllers.iter().map(|own| (own.kind(), own.name.as_str().into()));
-        self.scheduler.add_plugin(&plugin.name, plugin.guest.limits().concurrent_passes.get(), controllers);
-        let admitted = Arc::new(Serving { plugin, client, failed_writes: Mutex::default() });
-        serving.insert(admitted.plugin.name.clone(), admitted.clone());
-        self.background.lock().spawn(start_controllers(
-            self.api.clone(),
-            self.scheduler.clone(),
-            admitted,
-            own_kinds,
-        ));
+    /// Two plugins on one kind would undo each other's work.
+    pub fn check_unclaimed(&self, name: &str, version: &Version) -> Result<(), AdmitError> {
+        for (plugin, other) in self.serving.lock().iter().filter(|(plugin, _)| ***plugin != *name) {
+            let mut claimed = other.routing().kinds().into_iter();
+            if let Some(kind) = claimed.find(|kind| version.kinds().any(|own| own.is_version_of(kind))) {
+                return Err(AdmitError::Claimed { plugin: plugin.clone(), kind });
+            }
+        }
         Ok(())
+    }
+
+    /// Starts serving a plugin, or changes its versions. Its kinds need not exist yet.
+    pub fn route(&self, name: &Arc<str>, routing: Routing, brake: &Arc<Brake>) -> Result<(), AdmitError> {
+        let known = self.serving(name);
+        let client = match &known {
+            Some(known) => known.client.clone(),
+            None => Arc::new(PluginClient::new(self.cache.clone(), brake.clone())),
+        };
+        let mut own_kinds = Vec::new();
+        for version in [&routing.stable].into_iter().chain(routing.trial.as_ref().map(|trial| &trial.version))
+        {
+            self.check_unclaimed(name, version)?;
+            let access = version.mandate(&routing.policy).access;
+            for kind in version.kinds() {
+                match client.watch(&kind, &access) {
+                    Ok(watch) => own_kinds.push((kind, watch)),
+                    Err(failure) if known.is_none() => return Err(AdmitError::Unwatchable(kind, failure)),
+                    // Narrowed grants must take effect, so its passes are denied instead.
+                    Err(_) => {}
+                }
+            }
+            // A kind that the operator has not granted is refused when it is read, with what to grant.
+            let others =
+                version.manifest.watches.iter().filter_map(|other| client.watch(&other.kind(), &access).ok());
+            others.for_each(|watch| watch.start());
+        }
+
+        let concurrency =
+            if brake.reason().is_some() { 0 } else { routing.policy.limits.concurrent_passes.get() };
+        let (kinds, routing) = (routing.kinds(), Arc::new(routing));
+        let serving = known.unwrap_or_else(|| {
+            let (journal, followed) = Default::default();
+            let (routing, failure_folder) = (Mutex::new(routing.clone()), self.failure_folder.clone());
+            Arc::new(Serving { client, routing, journal, followed, failure_folder })
+        });
+        // Dropped outside the lock: it may be the last hold on a version's machine code.
+        let _replaced = std::mem::replace(&mut *serving.routing.lock(), routing);
+        self.serving.lock().insert(name.clone(), serving.clone());
+        self.scheduler.set_plugin(name, concurrency, &kinds);
+
+        let mut followed = serving.followed.lock();
+        followed.retain(|kind, _| kinds.contains(kind));
+        for (kind, watch) in own_kinds {
+            followed.entry(kind.clone()).or_insert_with(|| self.follow(name.clone(), kind, watch));
+        }
+        Ok(())
+    }
+
+    fn follow(&self, plugin: Arc<str>, kind: Kind, watch: Arc<Watch>) -> Followed {
+        let (mut task, scheduler, kept) = (JoinSet::new(), self.scheduler.clone(), watch.clone());
+        task.spawn(async move {
+            let queue_all = |objects: Vec<_>| {
+                scheduler.wake_all(&kind, &objects, &Cause::Start);
+                info!(
+                    plugin = &*plugin,
+                    kind = kind.to_string(),
+                    objects = objects.len(),
+                    "controller started"
+                );
+            };
+            watch.on_each_sync(queue_all).await;
+        });
+        Followed { watch: kept, _task: task }
+    }
+
+    /// Gives every object a pass, behind real changes: another version reads and decides otherwise.
+    pub fn revisit(&self, name: &str) {
+        let Some(serving) = self.serving(name) else { return };
+        for (kind, Followed { watch, .. }) in serving.followed.lock().iter() {
+            self.scheduler.wake_all(kind, &watch.snapshot(), &Cause::Rollout);
+        }
+    }
+
+    /// Stops serving a plugin. It keeps its kinds, and this is false, until its last pass has ended.
+    pub fn remove(&self, name: &Arc<str>) -> bool {
+        let is_drained = self.scheduler.remove_plugin(name);
+        if is_drained {
+            self.serving.lock().remove(name);
+        }
+        is_drained
+    }
+
+    /// Returns why a CRD could not be installed or updated.
+    pub async fn install_crds(&self, name: &str, version: &Version) -> Option<String> {
+        install_crds(&self.api, name, &version.manifest.crds).await
+    }
+
+    /// A kind that the stable version reconciles, and that the candidate needs at an API version
+    /// which the server lacks. Going live would leave its objects unserved.
+    pub async fn unserved_kind(&self, stable: &Version, candidate: &Version) -> Option<Kind> {
+        let is_moved = |kind: &Kind| stable.kinds().any(|old| old != *kind && old.is_version_of(kind));
+        for kind in candidate.kinds().filter(is_moved).collect::<Vec<_>>() {
+            let served = async {
+                while !self.cache.serves(&kind).await {
+                    tokio::time::sleep(DISCOVERY_LAG / 20).await;
+                }
+            };
+            if tokio::time::timeout(DISCOVERY_LAG, served).await.is_err() {
+                return Some(kind);
+            }
+        }
+        None
+    }
+
+    pub async fn shadow(
+        &self,
+        name: &str,
+        candidate: Arc<Version>,
+        depth: Depth,
+        assessment: Arc<Mutex<Assessment>>,
+    ) {
+        if let Some(serving) = self.serving(name) {
+            let shadow = Shadow { serving, scheduler: self.scheduler.clone(), candidate, depth, assessment };
+            shadow.run().instrument(error_span!("shadow", plugin = name)).await;
+        }
+    }
+
+    pub fn counts(&self, name: &str) -> Counts {
+        self.scheduler.counts(name)
+    }
+
+    pub fn explain(&self, subject: &Subject) -> Vec<Explanation> {
+        let all: Vec<_> = self.serving.lock().values().cloned().collect();
+        let mut found: Vec<_> = all.iter().flat_map(|serving| serving.journal.notes_on(subject)).collect();
+        found.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
+        let explain = |(work, passes): (Work, _)| Explanation {
+            plugin: work.plugin.to_string(),
+            kind: work.kind_name().to_owned(),
+            namespace: work.key.namespace.to_string(),
+            name: work.key.name.to_string(),
+            next: self.scheduler.outlook(&work),
+            passes,
+        };
+        found.into_iter().map(explain).collect()
+    }
+
+    /// A kept pass, or else (`false`) one that is run now and not applied.
+    pub async fn record(&self, subject: &Subject, failed: bool) -> Result<(Arc<Recording>, bool), Failure> {
+        let all: Vec<_> = self.serving.lock().values().cloned().collect();
+        let known = all.iter().flat_map(|serving| {
+            serving.journal.notes_on(subject).into_iter().map(move |(work, _)| (serving, work))
+        });
+        let absent = || {
+            Failure::new(
+                Code::NotFound,
+                format!("no plugin has had a pass over {}/{}", subject.kind, subject.name),
+            )
+        };
+        let (serving, work) = match Vec::from_iter(known).as_slice() {
+            [] => return Err(absent()),
+            [only] => only.clone(),
+            several => {
+                return Err(Failure::invalid(format!(
+                    "{} objects have that name; add -n, or the kind's group",
+                    several.len()
+                )));
+            }
+        };
+        if let Some(kept) = serving.journal.last_of(&work, failed) {
+            return Ok((kept, true));
+        }
+        let routing = serving.routing();
+        let armed = routing.trial.as_ref().filter(|trial| trial.is_on() && trial.share == super::Share::All);
+        let version = armed.map_or(&routing.stable, |trial| &trial.version);
+        let controller = version.manifest.controller_for(&work.kind).ok_or_else(absent)?;
+        let world = dry_world(&serving.client, version, &routing.policy, &work.key.namespace)?;
+        Ok((rehearse(&world, version, controller, &work.key, false).await?.ok_or_else(absent)?.into(), false))
     }
 
     /// Runs passes until `stop`, and then lets those in flight finish.
@@ -89,9 +247,8 @@ impl Reconciler {
                 biased;
                 () = &mut stop => break,
                 Some(_) = passes.join_next() => {}
-                work = self.scheduler.next() => {
-                    let serving = self.serving.lock().get(&work.plugin).cloned();
-                    passes.spawn(run_pass(serving, self.scheduler.clone(), work));
+                (work, cause) = self.scheduler.next() => {
+                    passes.spawn(run_pass(self.serving(&work.plugin), self.scheduler.clone(), work, cause));
                 }
             }
         }
@@ -103,53 +260,20 @@ impl Reconciler {
     }
 }
 
-/// Two plugins on one kind would undo each other's work.
-fn check_unclaimed<'a>(plugin: &Plugin, others: impl Iterator<Item = &'a Plugin>) -> Result<(), AdmitError> {
-    for other in others {
-        for kind in other.manifest.controllers.iter().map(|controller| controller.kind()) {
-            if plugin.manifest.controllers.iter().any(|own| own.kind().is_version_of(&kind)) {
-                return Err(AdmitError::Claimed { plugin: other.name.clone(), kind });
-            }
-        }
-    }
-    Ok(())
-}
-
-async fn start_controllers(
-    api: Api,
-    scheduler: Arc<Scheduler>,
-    serving: Arc<Serving>,
-    watches: Vec<Arc<Watch>>,
-) {
-    let (Plugin { name, manifest, .. }, scheduler) = (&serving.plugin, &scheduler);
-    let controllers = manifest.controllers.iter().zip(&watches).map(|(controller, watch)| {
-        watch.on_each_sync(move |objects| {
-            scheduler.add_existing(&controller.kind(), &objects);
-            info!(
-                plugin = &**name,
-                controller = controller.name,
-                objects = objects.len(),
-                "controller started"
-            );
-        })
-    });
-    futures::join!(install_crds(&api, name, &manifest.crds), futures::future::join_all(controllers));
-}
-
-async fn run_pass(serving: Option<Arc<Serving>>, scheduler: Arc<Scheduler>, work: Work) {
-    let Work { plugin, controller, key } = &work;
+async fn run_pass(serving: Option<Arc<Serving>>, scheduler: Arc<Scheduler>, work: Work, cause: Cause) {
+    let Work { plugin, key, .. } = &work;
     // At the highest level, so that no log filter takes the context off an error.
     let span = error_span!(
         "pass",
         plugin = &**plugin,
-        controller = &**controller,
+        kind = work.kind_name(),
         namespace = &*key.namespace,
         object = &*key.name
     );
     let (verdict, footprint) = match serving {
         Some(serving) => {
             // A bug of ours must not leave the object marked as running for ever.
-            let pass = AssertUnwindSafe(Pass::run(&serving, &scheduler, &work)).catch_unwind();
+            let pass = AssertUnwindSafe(Pass::run(&serving, &scheduler, &work, cause)).catch_unwind();
             pass.instrument(span.clone()).await.unwrap_or_else(|_| {
                 error!(parent: &span, "the host panicked in a pass; please report this");
                 (Verdict::Failed, Footprint::default())

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::Work;
-use super::queue::{Priority, Queue, Verdict};
+use super::queue::{Cause, Counts, Queue, Verdict};
 use super::wake_index::WakeIndex;
 use crate::cluster::Listener;
 use crate::model::{Change, Dependency, Footprint, Key, Kind, Object, Stamp};
@@ -25,14 +25,14 @@ pub struct Scheduler {
 struct State {
     queue: Queue,
     index: WakeIndex,
-    /// The plugin and controller that reconcile each kind.
+    /// The plugin that reconciles each kind, and the kind's qualified name.
     controllers: HashMap<Kind, (Arc<str>, Arc<str>)>,
 }
 
 impl State {
     fn work_for(&self, kind: &Kind, key: &Key) -> Option<Work> {
-        let (plugin, controller) = self.controllers.get(kind)?.clone();
-        Some(Work { plugin, controller, key: key.clone() })
+        let (plugin, kind) = self.controllers.get(kind)?.clone();
+        Some(Work { plugin, kind, key: key.clone() })
     }
 }
 
@@ -43,15 +43,32 @@ impl Scheduler {
         Self { watch_filter, state: Mutex::new(state), stirred: Notify::new() }
     }
 
-    pub fn add_plugin(
-        &self,
-        plugin: &Arc<str>,
-        concurrency: usize,
-        controllers: impl Iterator<Item = (Kind, Arc<str>)>,
-    ) {
+    /// Adds a plugin, or changes its kinds and limit. Its queue and backoff stay.
+    pub fn set_plugin(&self, plugin: &Arc<str>, concurrency: usize, kinds: &[Kind]) {
         let mut state = self.state.lock();
-        state.queue.open_lane(plugin.clone(), concurrency);
-        state.controllers.extend(controllers.map(|(kind, controller)| (kind, (plugin.clone(), controller))));
+        state.queue.set_lane(plugin.clone(), concurrency);
+        state.controllers.retain(|_, (owner, _)| owner != plugin);
+        state
+            .controllers
+            .extend(kinds.iter().map(|kind| (kind.clone(), (plugin.clone(), kind.qualified_name()))));
+        self.stirred.notify_one();
+    }
+
+    /// Starts no more of its passes. False while some are still running.
+    pub fn remove_plugin(&self, plugin: &Arc<str>) -> bool {
+        self.set_plugin(plugin, 0, &[]);
+        let mut state = self.state.lock();
+        let dropped = state.queue.remove_lane(plugin);
+        dropped.iter().flatten().for_each(|work| state.index.forget(work));
+        dropped.is_some()
+    }
+
+    pub fn counts(&self, plugin: &str) -> Counts {
+        self.state.lock().queue.counts(plugin)
+    }
+
+    pub fn outlook(&self, work: &Work) -> Option<String> {
+        self.state.lock().queue.outlook(work, Instant::now())
     }
 
     /// `--watch-filter` selects what is reconciled, never what can be read.
@@ -59,18 +76,22 @@ impl Scheduler {
         self.watch_filter.as_deref().is_none_or(|value| object.label(WATCH_FILTER_LABEL) == Some(value))
     }
 
-    pub fn add_existing(&self, kind: &Kind, objects: &[Arc<Object>]) {
-        let mut state = self.state.lock();
-        for object in objects.iter().filter(|object| self.selects(object)) {
-            if let Some(work) = state.work_for(kind, &object.key) {
-                state.queue.wake(&work, Priority::Resync, None);
+    pub fn wake_all(&self, kind: &Kind, objects: &[Arc<Object>], cause: &Cause) {
+        // A little at a time, so that a large fleet does not hold up the passes in between.
+        for some in objects.chunks(128) {
+            let mut state = self.state.lock();
+            for object in some.iter().filter(|object| self.selects(object)) {
+                if let Some(work) = state.work_for(kind, &object.key) {
+                    state.queue.wake(&work, cause);
+                }
             }
+            MutexGuard::unlock_fair(state);
+            self.stirred.notify_one();
         }
-        self.stirred.notify_one();
     }
 
     /// Waits for the next pass to be due.
-    pub async fn next(&self) -> Work {
+    pub async fn next(&self) -> (Work, Cause) {
         loop {
             match self.try_next(Instant::now()) {
                 Ok(work) => return work,
@@ -83,12 +104,12 @@ impl Scheduler {
     }
 
     /// The work, or else when the next timer fires.
-    fn try_next(&self, now: Instant) -> Result<Work, Option<Instant>> {
+    fn try_next(&self, now: Instant) -> Result<(Work, Cause), Option<Instant>> {
         let mut state = self.state.lock();
-        let work = state.queue.next(now).ok_or_else(|| state.queue.next_timer())?;
+        let (work, cause) = state.queue.next(now).ok_or_else(|| state.queue.next_timer())?;
         // The new pass subscribes to all that it reads, so the old read set has done its job.
         state.index.forget(&work);
-        Ok(work)
+        Ok((work, cause))
     }
 
     pub fn subscribe(&self, work: &Work, dependency: Dependency) {
@@ -112,15 +133,15 @@ impl Listener for Scheduler {
     fn changed(&self, change: Change) {
         let mut state = self.state.lock();
         let mut woken = state.index.woken_by(&change);
-        let mut cause = None;
+        let mut cause = Cause::KindAvailable;
         if let Change::Object(kind, delta) = change {
             // Also when it is deleted or filtered out: that pass is what forgets it.
             let is_reconciled = delta.old.iter().chain(&delta.new).any(|object| self.selects(object));
             woken.extend(state.work_for(kind, &delta.key).filter(|_| is_reconciled));
-            cause = Some(Stamp::of(kind, delta));
+            cause = Cause::Change(Stamp::of(kind, delta));
         }
         for work in &woken {
-            state.queue.wake(work, Priority::Change, cause.as_ref());
+            state.queue.wake(work, &cause);
             self.stirred.notify_one();
         }
     }

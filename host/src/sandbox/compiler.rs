@@ -11,6 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Mutex;
+use tokio::task::block_in_place;
 use tracing::info;
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -61,12 +62,13 @@ impl Sandbox {
             _ => {}
         }
         let Compiler { program, cache, turn } = &self.compiler;
-        let entry = cache.entry(wasm);
-        if let Some(component) = entry.load(&self.engine) {
+        // Hashing and mapping take milliseconds, in which this thread could be running passes.
+        let entry = block_in_place(|| cache.entry(wasm));
+        if let Some(component) = block_in_place(|| entry.load(&self.engine)) {
             return Ok(component);
         }
         let _turn = turn.lock().await;
-        if let Some(component) = entry.load(&self.engine) {
+        if let Some(component) = block_in_place(|| entry.load(&self.engine)) {
             return Ok(component);
         }
         info!(plugin = name, size = ByteSize(wasm.len() as u64).to_string(), "compiling");
@@ -74,7 +76,7 @@ impl Sandbox {
         let output = entry.begin()?;
         run_child(program, wasm, output.reopen()?.into(), limits).await?;
         info!(plugin = name, took = ?began.elapsed(), "compiled");
-        entry.commit(output, &self.engine)?.map_err(CompileError::Unloadable)
+        block_in_place(|| entry.commit(output, &self.engine))?.map_err(CompileError::Unloadable)
     }
 }
 
@@ -128,6 +130,8 @@ pub fn serve_compile(memory_bytes: u64, seconds: u64) -> anyhow::Result<()> {
     let processors = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
     lower_limit(Resource::Cpu, seconds.saturating_add(1).saturating_mul(processors))?;
     lower_limit(Resource::Core, 0)?;
+    // Passes come first.
+    let _ = rustix::process::nice(10);
     // Elsewhere this limit is refused, or leaves out what an allocator maps.
     if cfg!(target_os = "linux") {
         lower_limit(Resource::Data, memory_bytes)?;

@@ -10,11 +10,16 @@ pub enum Fault {
     Misuse { what: &'static str, cause: String },
     #[error("the plugin called the host from `describe`, where only clocks and randomness work")]
     NoWorld,
-    #[error("the plugin trapped: {0}")]
-    Trap(String),
+    #[error("the plugin trapped: {cause}")]
+    Trap { cause: String, backtrace: Option<String> },
 }
 
 impl Fault {
+    /// Whether a slow server may be to blame, and not the plugin.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Limit { name: "wallTime", .. })
+    }
+
     pub(super) fn limit(name: &'static str, limit: impl Debug) -> Self {
         Self::Limit { name, limit: format!("{limit:?}") }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tracing::{debug, info};
+use tracing::info;
 use wasmtime::component::Component;
 use wasmtime::{Store, UpdateDeadline, WasmBacktrace};
 
@@ -27,11 +27,10 @@ pub enum LinkError {
 pub struct Guest {
     sandbox: Arc<Sandbox>,
     linked: PluginPre<Instance>,
-    limits: Arc<Limits>,
 }
 
 impl Guest {
-    pub fn link(sandbox: Arc<Sandbox>, component: &Component, limits: Limits) -> Result<Self, LinkError> {
+    pub fn link(sandbox: Arc<Sandbox>, component: &Component) -> Result<Self, LinkError> {
         let shape = component.component_type();
         if !shape.exports(&sandbox.engine).any(|(name, _)| name.starts_with("capstan:plugin/controller@1.")) {
             return Err(LinkError::OtherWorld);
@@ -41,11 +40,7 @@ impl Guest {
             .instantiate_pre(component)
             .and_then(PluginPre::new)
             .map_err(LinkError::Mismatch)?;
-        Ok(Self { sandbox, linked, limits: limits.into() })
-    }
-
-    pub fn limits(&self) -> &Limits {
-        &self.limits
+        Ok(Self { sandbox, linked })
     }
 
     /// The interfaces of the contract that it uses.
@@ -57,8 +52,8 @@ impl Guest {
         names.filter(|name| *name != "types").map(str::to_owned).collect()
     }
 
-    pub async fn describe(&self) -> Result<Manifest, Fault> {
-        let (manifest, _) = self.call(None, None).await?;
+    pub async fn describe(&self, limits: &Arc<Limits>) -> Result<Manifest, Fault> {
+        let (manifest, _) = self.call(None, None, limits).await?;
         parse("manifest", &manifest)
     }
 
@@ -66,9 +61,11 @@ impl Guest {
         &self,
         world: Arc<dyn World>,
         request: &Request<'_>,
+        limits: &Arc<Limits>,
     ) -> Result<(Outcome, Plan), Fault> {
-        let request = serde_json::to_vec(request).map_err(|error| Fault::Trap(error.to_string()))?;
-        let (outcome, plan) = self.call(Some(world), Some(request)).await?;
+        let request = serde_json::to_vec(request)
+            .map_err(|error| Fault::Trap { cause: error.to_string(), backtrace: None })?;
+        let (outcome, plan) = self.call(Some(world), Some(request), limits).await?;
         Ok((parse("result", &outcome)?, plan))
     }
 
@@ -77,9 +74,9 @@ impl Guest {
         &self,
         world: Option<Arc<dyn World>>,
         request: Option<Vec<u8>>,
+        limits: &Arc<Limits>,
     ) -> Result<(Vec<u8>, Plan), Fault> {
-        let limits = &self.limits;
-        let mut store = self.new_store(world.clone());
+        let mut store = self.new_store(world.clone(), limits);
         let cpu = store.data().cpu.clone();
         let call = async {
             let plugin: Plugin = self.linked.instantiate_async(&mut store).await?;
@@ -115,10 +112,10 @@ impl Guest {
         }
     }
 
-    fn new_store(&self, world: Option<Arc<dyn World>>) -> Store<Instance> {
-        let mut store = Store::new(&self.sandbox.engine, Instance::new(world, self.limits.clone()));
+    fn new_store(&self, world: Option<Arc<dyn World>>, limits: &Arc<Limits>) -> Store<Instance> {
+        let mut store = Store::new(&self.sandbox.engine, Instance::new(world, limits.clone()));
         store.limiter(|instance| instance);
-        store.set_hostcall_fuel(TRANSFER_BYTES.saturating_add(self.limits.plan_size.as_u64() as usize));
+        store.set_hostcall_fuel(TRANSFER_BYTES.saturating_add(limits.plan_size.as_u64() as usize));
         store.set_epoch_deadline(1);
         // tokio's own yield lets the runtime look at its sockets and timers in between.
         store.epoch_deadline_callback(|_| {
@@ -129,18 +126,15 @@ impl Guest {
 }
 
 fn explain(error: wasmtime::Error, output: &str) -> Fault {
-    if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
-        debug!(backtrace = backtrace.to_string(), "the plugin was stopped here");
-    }
+    let backtrace =
+        error.downcast_ref::<WasmBacktrace>().map(|backtrace| shorten(&backtrace.to_string(), 8192));
     error.downcast::<Fault>().unwrap_or_else(|error| {
         let cause = error.root_cause().to_string();
         let cause = shorten(cause.strip_prefix("wasm trap: ").unwrap_or(&cause), 256);
         // A panic's message is the last thing that a guest prints.
         let last_words = &output[output.ceil_char_boundary(output.len().saturating_sub(512))..];
-        Fault::Trap(if last_words.is_empty() {
-            cause
-        } else {
-            format!("{cause}, after printing: {last_words}")
-        })
+        let cause =
+            if last_words.is_empty() { cause } else { format!("{cause}, after printing: {last_words}") };
+        Fault::Trap { cause, backtrace }
     })
 }

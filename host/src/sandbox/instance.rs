@@ -1,21 +1,19 @@
 //! The host's side of one instance: what it has staged, and what it has used.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
-use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::types;
 use super::cpu::Meter;
-use super::{Fault, World};
+use super::{Answer, Chance, Fault, Question, World};
 use crate::model::{Failure, Limits, Plan};
 
 const MOST_WASI_HANDLES: usize = 1024;
-const MOST_RANDOM_BYTES: u64 = 1 << 20;
 
 pub(super) struct Instance {
     /// `None` in `describe`.
@@ -50,16 +48,10 @@ impl Instance {
     pub fn new(world: Option<Arc<dyn World>>, limits: Arc<Limits>) -> Self {
         // One byte more than allowed, so that a full pipe shows a flood.
         let output = MemoryOutputPipe::new((limits.log_size.as_u64() as usize).saturating_add(1));
-        let now = world.as_ref().map_or_else(SystemTime::now, |world| world.now());
-        let wasi = WasiCtx::builder()
-            .stdout(output.clone())
-            .stderr(output.clone())
-            .wall_clock(StillClock(now))
-            .max_random_size(MOST_RANDOM_BYTES)
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .build();
+        let wasi = super::wasi::context(
+            world.as_ref().map_or_else(Chance::default, |world| world.chance()),
+            &output,
+        );
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MOST_WASI_HANDLES);
         Self {
@@ -82,9 +74,31 @@ impl Instance {
         }
         self.world.clone().ok_or(Fault::NoWorld)
     }
+
+    /// Puts a question to the world, and pays for it. It is kept for a recording, so it counts as read.
+    pub async fn ask(&mut self, call: &str, request: Vec<u8>) -> Result<(Arc<Question>, Answer), Fault> {
+        let world = self.enter()?;
+        spend(&mut self.used.read, request.len(), "readSize", self.limits.read_size)?;
+        let question = Arc::new(Question::parse(call, request)?);
+        let (answer, time) = world.ask(&question).await;
+        self.cpu.charge(time);
+        if self.cpu.used() > self.limits.cpu_time {
+            return Err(Fault::limit("cpuTime", self.limits.cpu_time));
+        }
+        answer.guard(&question, world.redactor());
+        Ok((question, answer))
+    }
 }
 
 impl types::Host for Instance {}
+
+/// What a guest gets for an answer that is not the one that its call returns.
+pub(super) fn refusal<T>(answer: Answer) -> wasmtime::Result<Result<T, types::Error>> {
+    match answer {
+        Answer::Error(failure) => Ok(Err(failure.into())),
+        _ => Err(wasmtime::format_err!("a recorded answer does not fit its question")),
+    }
+}
 
 impl From<Failure> for types::Error {
     fn from(failure: Failure) -> Self {
@@ -112,18 +126,5 @@ impl ResourceLimiter for Instance {
             return Err(Fault::limit("tableElements", self.limits.table_elements).into());
         }
         Ok(true)
-    }
-}
-
-/// One time for a whole pass, so that its plan follows from its inputs.
-struct StillClock(SystemTime);
-
-impl HostWallClock for StillClock {
-    fn resolution(&self) -> Duration {
-        Duration::from_nanos(1)
-    }
-
-    fn now(&self) -> Duration {
-        self.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
     }
 }

@@ -65,7 +65,12 @@ impl MachineCode {
 
 /// A subfolder of our own making, since the parent may be a volume that anyone can write to.
 fn prepare(parent: &Path) -> io::Result<PathBuf> {
-    let folder = parent.join("machine-code");
+    private_folder(&parent.join("machine-code"))
+}
+
+/// Makes a folder that no other user can write to, or checks that it is one.
+pub fn private_folder(folder: &Path) -> io::Result<PathBuf> {
+    let folder = folder.to_owned();
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let metadata = fs::symlink_metadata(&folder)?;
     if !metadata.is_dir()

@@ -16,11 +16,15 @@ mod machine_code;
 mod objects;
 mod pki;
 mod plan;
+mod question;
+mod wasi;
 mod world;
 
 pub use compiler::{CompileError, serve_compile};
 pub use engine::{INSTANCES, Sandbox};
 pub use fault::Fault;
 pub use guest::{Guest, LinkError};
+pub use machine_code::private_folder;
 pub use pki::off_thread;
-pub use world::{Timed, World};
+pub use question::{Answer, Ask, Question};
+pub use world::{Chance, Timed, World};

@@ -3,25 +3,21 @@
 use super::bindings::pki::Host;
 use super::bindings::types::{Error, Json};
 use super::cpu::measure;
-use super::fault::parse;
-use super::instance::Instance;
-use super::{Fault, Timed};
+use super::instance::{Instance, refusal};
+use super::{Answer, Timed};
 use crate::model::Failure;
 use crate::outbound::keys::{self, KeyError};
 
 impl Host for Instance {
     async fn generate_key(&mut self, request: Json) -> wasmtime::Result<Result<String, Error>> {
-        let world = self.enter()?;
-        let key = world.generate_key(parse("key request", &request)?).await;
-        Ok(self.pay_for(key)?.inspect(|key| world.redactor().learn(key)))
+        self.ask_for_pem("generate-key", request).await
     }
 
     async fn sign(&mut self, request: Json) -> wasmtime::Result<Result<String, Error>> {
-        let world = self.enter()?;
-        let certificate = world.sign(parse("signing request", &request)?).await;
-        Ok(self.pay_for(certificate)?)
+        self.ask_for_pem("sign", request).await
     }
 
+    /// This follows from its input alone, so the world is not asked.
     async fn inspect(&mut self, certificate: String) -> wasmtime::Result<Result<Json, Error>> {
         self.enter()?;
         Ok(match keys::inspect(&certificate) {
@@ -32,21 +28,19 @@ impl Host for Instance {
 }
 
 impl Instance {
-    fn pay_for<T>(&self, (result, time): Timed<T>) -> Result<Result<T, Error>, Fault> {
-        self.cpu.charge(time);
-        if self.cpu.used() > self.limits.cpu_time {
-            return Err(Fault::limit("cpuTime", self.limits.cpu_time));
+    async fn ask_for_pem(&mut self, call: &str, request: Json) -> wasmtime::Result<Result<String, Error>> {
+        match self.ask(call, request).await?.1 {
+            Answer::Pem(pem) => Ok(Ok(pem)),
+            other => refusal(other),
         }
-        Ok(result.map_err(Error::from))
     }
 }
 
 /// Does key work where it holds up no other pass.
-pub async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, KeyError> + Send + 'static,
-) -> Timed<T> {
-    match tokio::task::spawn_blocking(|| measure(work)).await {
-        Ok((result, time)) => (result.map_err(Failure::from), time),
-        Err(_) => (Err(Failure::invalid("the key or certificate could not be made")), Default::default()),
-    }
+pub async fn off_thread(work: impl FnOnce() -> Result<String, KeyError> + Send + 'static) -> Timed {
+    let unfinished =
+        |_| (Err(Failure::invalid("the key or certificate could not be made")), Default::default());
+    let (result, time) =
+        tokio::task::spawn_blocking(|| measure(|| Ok(work()?))).await.unwrap_or_else(unfinished);
+    (result.map_or_else(Answer::Error, Answer::Pem), time)
 }

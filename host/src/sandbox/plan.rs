@@ -115,13 +115,10 @@ impl Instance {
         if self.plan.len() >= self.limits.plan_writes {
             return Err(Fault::limit("planWrites", self.limits.plan_writes).into());
         }
-        if let Operation::Create(body) | Operation::Apply(body) | Operation::Patch(body) = &operation
-            && target.kind().is_secret()
-        {
-            world.redactor().learn_secret(body.get("data"), body.get("stringData"));
-        }
         let Options { optional } = self.take("set of options", options)?;
-        self.plan.push(Write { target, operation, optional });
+        let write = Write { target, operation, optional };
+        world.redactor().learn_write(&write);
+        self.plan.push(write);
         Ok(())
     }
 }

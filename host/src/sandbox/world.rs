@@ -1,30 +1,39 @@
 //! The world as a guest sees it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use crate::model::{Acquisition, Failure, GetQuery, KindInfo, KindQuery, ListQuery, Lock, Object, Redactor};
-use crate::outbound::keys::{KeyRequest, SignRequest};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-/// A result, and the CPU time that the host spent on it for the guest.
-pub type Timed<T> = (Result<T, Failure>, Duration);
+use super::{Answer, Question};
+use crate::model::Redactor;
 
+/// An answer, and the CPU time that the host spent on it for the guest.
+pub type Timed = (Answer, Duration);
+
+/// All that a guest can learn. The same request, chance and answers give the same plan.
 #[async_trait::async_trait]
 pub trait World: Send + Sync {
-    /// Asked once per pass.
-    fn now(&self) -> SystemTime;
+    fn chance(&self) -> Chance;
 
     fn redactor(&self) -> &Redactor;
 
-    async fn get(&self, query: &GetQuery) -> Result<Option<Arc<Object>>, Failure>;
+    async fn ask(&self, question: &Arc<Question>) -> Timed;
+}
 
-    async fn list(&self, query: &ListQuery) -> Result<Vec<Arc<Object>>, Failure>;
+/// The clock and the randomness of one pass. `describe` gets the default, so a manifest never varies.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Chance {
+    pub time: Timestamp,
+    pub seed: [u8; 32],
+}
 
-    async fn kind(&self, query: &KindQuery) -> Result<Option<KindInfo>, Failure>;
-
-    async fn acquire(&self, lock: &Lock) -> Result<Acquisition, Failure>;
-
-    async fn generate_key(&self, request: KeyRequest) -> Timed<String>;
-
-    async fn sign(&self, request: SignRequest) -> Timed<String>;
+impl Chance {
+    /// `None` if the system has no randomness to give.
+    pub fn fresh() -> Option<Self> {
+        let mut seed = [0; 32];
+        aws_lc_rs::rand::fill(&mut seed).ok()?;
+        Some(Self { time: Timestamp::now(), seed })
+    }
 }

@@ -11,24 +11,24 @@ struct Bench {
 impl Bench {
     fn new(slots: usize, lanes: &[(&str, usize)]) -> Self {
         let mut queue = Queue::new(slots);
-        lanes.iter().for_each(|(plugin, limit)| queue.open_lane((*plugin).into(), *limit));
+        lanes.iter().for_each(|(plugin, limit)| queue.set_lane((*plugin).into(), *limit));
         Self { queue, now: Instant::now() }
     }
 
     /// One plugin, whose object `a` is in a pass.
     fn running() -> (Self, Work) {
         let mut bench = Self::new(4, &[("p", 4)]);
-        bench.wake("p", "a", Priority::Change);
+        bench.wake("p", "a", Cause::Timer);
         let work = bench.next().unwrap();
         (bench, work)
     }
 
-    fn wake(&mut self, plugin: &str, name: &str, priority: Priority) {
-        self.queue.wake(&Work::example(plugin, name), priority, None);
+    fn wake(&mut self, plugin: &str, name: &str, cause: Cause) {
+        self.queue.wake(&Work::example(plugin, name), &cause);
     }
 
     fn next(&mut self) -> Option<Work> {
-        self.queue.next(self.now)
+        self.queue.next(self.now).map(|(work, _)| work)
     }
 
     fn finish(&mut self, work: &Work, verdict: Verdict) {
@@ -53,8 +53,8 @@ fn stamp(version: u64) -> Stamp {
 #[test]
 fn an_object_woken_during_its_pass_runs_once_more_afterwards() {
     let (mut bench, work) = Bench::running();
-    bench.wake("p", "a", Priority::Change);
-    bench.wake("p", "a", Priority::Change);
+    bench.wake("p", "a", Cause::Timer);
+    bench.wake("p", "a", Cause::Timer);
     assert_eq!(bench.next(), None);
     bench.finish(&work, DONE);
     assert_eq!(bench.drain(), [work]);
@@ -63,9 +63,9 @@ fn an_object_woken_during_its_pass_runs_once_more_afterwards() {
 #[test]
 fn a_change_overtakes_resyncs_but_cannot_starve_them() {
     let mut bench = Bench::new(1, &[("p", 1)]);
-    bench.wake("p", "old", Priority::Resync);
-    bench.wake("p", "0", Priority::Resync);
-    (0..20).for_each(|name| bench.wake("p", &name.to_string(), Priority::Change));
+    bench.wake("p", "old", Cause::Resync);
+    bench.wake("p", "0", Cause::Resync);
+    (0..20).for_each(|name| bench.wake("p", &name.to_string(), Cause::Timer));
     let order = bench.drain();
     assert_eq!(order.len(), 21);
     assert_eq!(order[0], Work::example("p", "0"));
@@ -75,8 +75,8 @@ fn a_change_overtakes_resyncs_but_cannot_starve_them() {
 #[test]
 fn plugins_take_turns_however_long_their_queues() {
     let mut bench = Bench::new(1, &[("busy", 1), ("quiet", 1)]);
-    (0..100).for_each(|name| bench.wake("busy", &name.to_string(), Priority::Change));
-    (0..3).for_each(|name| bench.wake("quiet", &name.to_string(), Priority::Change));
+    (0..100).for_each(|name| bench.wake("busy", &name.to_string(), Cause::Timer));
+    (0..3).for_each(|name| bench.wake("quiet", &name.to_string(), Cause::Timer));
     assert_eq!(bench.drain()[..6].iter().filter(|work| &*work.plugin == "quiet").count(), 3);
 }
 
@@ -84,7 +84,7 @@ fn plugins_take_turns_however_long_their_queues() {
 fn a_plugin_whose_passes_hang_leaves_the_others_their_slots() {
     let mut bench = Bench::new(8, &[("stuck", 100), ("small", 2)]);
     for plugin in ["stuck", "small"] {
-        (0..100).for_each(|name| bench.wake(plugin, &name.to_string(), Priority::Change));
+        (0..100).for_each(|name| bench.wake(plugin, &name.to_string(), Cause::Timer));
     }
     let started: Vec<_> = std::iter::from_fn(|| bench.next()).collect();
     let count = |plugin| started.iter().filter(|work| &*work.plugin == plugin).count();
@@ -120,7 +120,7 @@ fn only_someone_elses_change_cuts_a_backoff_short() {
         [(Verdict::Failed, 1, false), (Verdict::Failed, 2, true), (DONE, 1, true)]
     {
         let (mut bench, work) = Bench::running();
-        bench.queue.wake(&work, Priority::Change, Some(&stamp(cause)));
+        bench.queue.wake(&work, &Cause::Change(stamp(cause)));
         bench.queue.finish(&work, verdict, &footprint, bench.now);
         assert_eq!(bench.next().is_some(), runs_at_once, "{verdict:?} {cause}");
     }
@@ -129,7 +129,7 @@ fn only_someone_elses_change_cuts_a_backoff_short() {
 #[test]
 fn letting_go_of_a_lock_does_not_wake_the_pass_that_did_it() {
     let (mut bench, work) = Bench::running();
-    bench.queue.wake(&work, Priority::Change, Some(&stamp(1)));
+    bench.queue.wake(&work, &Cause::Change(stamp(1)));
     bench.queue.finish(
         &work,
         DONE,
@@ -143,8 +143,22 @@ fn letting_go_of_a_lock_does_not_wake_the_pass_that_did_it() {
 fn a_deleted_object_leaves_nothing_behind() {
     let (mut bench, work) = Bench::running();
     bench.finish(&work, DONE);
-    bench.wake("p", "a", Priority::Change);
+    bench.wake("p", "a", Cause::Timer);
     bench.next();
     bench.finish(&work, Verdict::Gone);
+    assert!(bench.queue.entries.is_empty() && bench.queue.timers.is_empty());
+}
+
+#[test]
+fn a_closed_lane_keeps_its_work_and_is_removed_only_when_no_pass_runs() {
+    let (mut bench, work) = Bench::running();
+    bench.queue.set_lane("p".into(), 0);
+    bench.wake("p", "b", Cause::Timer);
+    assert_eq!(bench.next(), None);
+    assert_eq!(bench.queue.remove_lane("p"), None);
+    bench.finish(&work, Verdict::Failed);
+    let Counts { objects, ready, running, backing_off } = bench.queue.counts("p");
+    assert_eq!([objects, ready, running, backing_off], [2, 1, 0, 1]);
+    assert_eq!(bench.queue.remove_lane("p").map(|work| work.len()), Some(2));
     assert!(bench.queue.entries.is_empty() && bench.queue.timers.is_empty());
 }

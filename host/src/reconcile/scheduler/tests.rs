@@ -57,10 +57,10 @@ fn labelled() -> Selector {
 impl Simulation {
     fn new(scripts: Vec<Vec<Read>>) -> Self {
         let (scheduler, reader) = (Scheduler::new(8, None), Kind::new("example.com/v1", "Reader"));
-        scheduler.add_plugin(&"p".into(), 8, [(reader.clone(), "main".into())].into_iter());
+        scheduler.set_plugin(&"p".into(), 8, std::slice::from_ref(&reader));
         let readers: Vec<_> =
             NAMES[..scripts.len()].iter().map(|name| Object::example(name, name, 1, json!({}))).collect();
-        scheduler.add_existing(&reader, &readers);
+        scheduler.wake_all(&reader, &readers, &Cause::Start);
         let (objects, running, last_answers) = Default::default();
         Self { scheduler, scripts, objects, version: 1, running, last_answers }
     }
@@ -116,7 +116,7 @@ impl Simulation {
             }
             Step::Delete { name } => self.change(name, None),
             Step::StartPass => {
-                if let Ok(work) = self.scheduler.try_next(Instant::now()) {
+                if let Ok((work, _)) = self.scheduler.try_next(Instant::now()) {
                     assert!(self.running.iter().all(|pass| pass.work != work), "two passes for one object");
                     self.running.push(Pass { work, answers: Vec::new(), subscribed: false });
                 }

@@ -1,0 +1,97 @@
+//! Stops a plugin's writes: at the operator's word, or when it deletes too much.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::model::{Code, Failure, Limits};
+
+#[derive(Default)]
+pub struct Brake(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    by_operator: bool,
+    /// Why it applied itself.
+    tripped: Option<String>,
+    budget: usize,
+    window: Duration,
+    deletions: VecDeque<Instant>,
+}
+
+impl State {
+    fn reason(&self) -> Option<String> {
+        self.tripped.clone().or_else(|| self.by_operator.then(|| "its Plugin file says suspend".to_owned()))
+    }
+
+    fn check(&self) -> Result<(), Failure> {
+        self.reason()
+            .map_or(Ok(()), |reason| Err(Failure::new(Code::Suspended, format!("suspended: {reason}"))))
+    }
+}
+
+impl Brake {
+    /// Takes the reason for which it tripped before a restart.
+    pub fn new(tripped: Option<String>) -> Self {
+        Self(Mutex::new(State { tripped, ..State::default() }))
+    }
+
+    /// The operator's own suspension takes over from a tripped brake, so lifting it lifts both.
+    pub fn set(&self, suspend: bool, limits: &Limits) {
+        let mut state = self.0.lock();
+        (state.by_operator, state.budget, state.window) = (suspend, limits.deletions, limits.deletion_window);
+        if suspend && state.tripped.take().is_some() {
+            state.deletions.clear();
+        }
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        self.0.lock().reason()
+    }
+
+    pub fn tripped(&self) -> Option<String> {
+        self.0.lock().tripped.clone()
+    }
+
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        self.0.lock().check()
+    }
+
+    /// Refuses the deletion that would exceed the budget, and everything after it.
+    pub(super) fn count_deletion(&self, now: Instant) -> Result<(), Failure> {
+        let mut state = self.0.lock();
+        state.check()?;
+        let State { budget, window, .. } = *state;
+        while state.deletions.pop_front_if(|at| now.saturating_duration_since(*at) > window).is_some() {}
+        if state.deletions.len() < budget {
+            state.deletions.push_back(now);
+        } else {
+            state.tripped = Some(format!(
+                "it would have exceeded limits.deletions ({budget} in {window:?}); to resume, set suspend and take it away"
+            ));
+        }
+        state.check()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_budget_refills_with_time_but_a_tripped_brake_waits_for_the_operator() {
+        let limits = Limits { deletions: 2, deletion_window: Duration::from_secs(60), ..Limits::default() };
+        let (brake, start) = (Brake::default(), Instant::now());
+        brake.set(false, &limits);
+        let deletes_at = |seconds| brake.count_deletion(start + Duration::from_secs(seconds)).is_ok();
+        assert_eq!([0, 30, 61, 62, 9999].map(deletes_at), [true, true, true, false, false]);
+
+        brake.set(false, &limits);
+        assert_eq!(brake.check().unwrap_err().code, Code::Suspended);
+        brake.set(true, &limits);
+        assert!(brake.check().is_err());
+        brake.set(false, &limits);
+        assert!(deletes_at(63));
+    }
+}

@@ -1,0 +1,199 @@
+//! One version's pass over one object: run the guest, apply its plan, and report.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{debug, error, warn};
+
+use super::Version;
+use super::journal::Note;
+use super::live::{Input, LiveWorld};
+use super::pass::Pass;
+use super::queue::Verdict;
+use super::recording::{Ending, Recording};
+use crate::cluster::PassClient;
+use crate::model::{Code, Controller, Event, EventType, FailedWrite, Failure, Object, Outcome};
+use crate::sandbox::{Answer, Fault};
+use crate::telemetry::shorten;
+
+pub(super) struct Attempt<'a> {
+    pass: &'a Pass<'a>,
+    version: &'a Version,
+    controller: &'a Controller,
+    pub world: Arc<LiveWorld>,
+    pub object: Arc<Object>,
+}
+
+/// A plan that has not been applied yet.
+pub(super) struct Decision {
+    pub recording: Arc<Recording>,
+    fault: Option<Fault>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{0}; nothing was written")]
+    Fault(Fault),
+    #[error("{0}")]
+    Write(FailedWrite),
+    #[error("{0}")]
+    Reported(String),
+}
+
+/// How an attempt failed, as evidence about its version.
+pub(super) struct Failed {
+    pub error: String,
+    pub blame: Blame,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Blame {
+    /// The moment: a race, or a server that is away.
+    None,
+    Perhaps,
+    Certain,
+}
+
+impl<'a> Attempt<'a> {
+    /// `None` if the object is gone, or is not this version's to reconcile.
+    pub async fn begin(pass: &'a Pass<'a>, version: &'a Version) -> Result<Option<Self>, Failure> {
+        let Pass { serving, scheduler, work, routing, .. } = pass;
+        let Some(controller) = version.manifest.controller_for(&work.kind) else { return Ok(None) };
+        let subscribe = {
+            let (scheduler, work) = (Arc::clone(scheduler), (*work).clone());
+            move |dependency| scheduler.subscribe(&work, dependency)
+        };
+        let mandate = version.mandate(&routing.policy);
+        let cluster = PassClient::new(serving.client.clone(), mandate, work.key.namespace.clone(), subscribe);
+        let object = match cluster.own_object(&controller.kind(), &work.key).await {
+            Ok(Some(object)) if scheduler.selects(&object) => object,
+            Err(failure) if failure.code != Code::UnknownKind => return Err(failure),
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { pass, version, controller, object, world: LiveWorld::new(cluster, &routing.policy)? }))
+    }
+
+    pub async fn decide(&self) -> Decision {
+        let digest = &self.version.identity.digest;
+        let failed_write = self.pass.remember(&self.object, |memory| {
+            memory.failed_write.as_deref().filter(|(by, _)| by == digest).map(|(_, write)| write.clone())
+        });
+        let input =
+            Input { controller: self.controller, object: self.object.clone(), failed_write, afresh: false };
+        let (recording, fault) = self.world.run(self.version, input).await;
+        Decision { recording: recording.into(), fault }
+    }
+
+    /// Drops a decision, and gives back its locks.
+    pub async fn abandon(self) {
+        self.pass.absorb(self.world.cluster.finish().await);
+    }
+
+    pub async fn carry_out(self, Decision { recording, fault }: Decision) -> Result<Verdict, Failed> {
+        let mut sent = Vec::new();
+        let applied = match fault {
+            Some(fault) => Err(Problem::Fault(fault)),
+            None => self.apply(&recording.ending, &mut sent).await,
+        };
+        let result = match applied {
+            Ok(verdict) => Ok(verdict),
+            Err(problem) => Err(self.report(&problem, &recording).await),
+        };
+        self.pass.absorb(self.world.cluster.finish().await);
+
+        let words = match &result {
+            Ok(Verdict::Again(delay)) => Ok(format!("again after {delay:?}")),
+            Ok(_) => Ok("done".to_owned()),
+            Err(failed) => Err(failed.error.clone()),
+        };
+        let note =
+            Note::of(&recording, self.pass.cause.to_string(), &sent, words, &self.world.cluster.redactor);
+        debug!(
+            digest = &*note.digest,
+            woken_by = &*note.woken_by,
+            result = &*note.result,
+            millis = note.millis,
+            "pass finished"
+        );
+        self.pass.serving.journal.add(self.pass.work, &recording, note);
+        if result.as_ref().is_err_and(|failed| failed.blame != Blame::None) {
+            self.pass.serving.save_failure(&recording);
+        }
+        result
+    }
+
+    async fn apply(&self, ending: &Ending, sent: &mut Vec<usize>) -> Result<Verdict, Problem> {
+        let cluster = &self.world.cluster;
+        let mut failed = cluster.apply(ending.plan(), sent).await.err();
+        // The next pass may put this in a condition, without having read the Secrets that it quotes.
+        failed
+            .iter_mut()
+            .for_each(|failed| failed.error.message = cluster.redactor.scrub(&failed.error.message));
+        let to_tell = failed.clone().filter(|failed| failed.error.code != Code::Suspended);
+        let to_tell = to_tell.map(|failed| (self.version.identity.digest.clone(), failed).into());
+        self.pass.remember(&self.object, |memory| memory.failed_write = to_tell);
+
+        let resync = self.controller.resync();
+        match (failed, ending.error(), ending) {
+            (Some(failed), ..) => Err(Problem::Write(failed)),
+            (_, Some(error), _) => Err(Problem::Reported(error)),
+            (.., Ending::Returned { outcome: Outcome::Again { after_ms }, .. })
+                if Duration::from_millis(*after_ms) <= resync =>
+            {
+                Ok(Verdict::Again(Duration::from_millis(*after_ms)))
+            }
+            _ => Ok(Verdict::Done { resync }),
+        }
+    }
+
+    /// A plugin reports its own errors on the object. What it cannot report becomes an Event.
+    async fn report(&self, problem: &Problem, recording: &Recording) -> Failed {
+        let error = shorten(&self.world.cluster.redactor.scrub(&problem.to_string()), 2048);
+        let event_reason = match problem {
+            Problem::Reported(_) => {
+                warn!(error, "the plugin reported an error");
+                None
+            }
+            Problem::Write(failed) if matches!(failed.error.code, Code::Conflict | Code::Suspended) => None,
+            Problem::Write(failed)
+                if failed.error.code.is_lost_race() || failed.error.code.is_transient() =>
+            {
+                warn!(error, "a write failed");
+                None
+            }
+            Problem::Write(_) => {
+                error!(error, "a write was refused");
+                Some("WriteRefused")
+            }
+            Problem::Fault(_) => {
+                error!(error, "the plugin failed");
+                Some("PluginFailed")
+            }
+        };
+        if let Some(reason) = event_reason {
+            let event =
+                Event { severity: EventType::Warning, reason: reason.to_owned(), message: error.clone() };
+            let (kind, object) = (self.controller.kind(), &self.object);
+            if let Err(failure) =
+                self.world.cluster.send_event(&kind, &object.key, Some(&object.uid), &event).await
+            {
+                debug!(error = failure.message, "cannot send an Event");
+            }
+        }
+        Failed { error, blame: blame(problem, recording) }
+    }
+}
+
+fn blame(problem: &Problem, recording: &Recording) -> Blame {
+    let mut answers = recording.exchanges.iter().map(|exchange| &exchange.answer);
+    match problem {
+        _ if answers
+            .any(|answer| matches!(answer, Answer::Error(failure) if failure.code.is_transient())) =>
+        {
+            Blame::None
+        }
+        Problem::Write(failed) if failed.error.code.is_transient() => Blame::None,
+        Problem::Fault(fault) if !fault.is_timeout() => Blame::Certain,
+        _ => Blame::Perhaps,
+    }
+}

@@ -1,0 +1,88 @@
+//! A plugin that is being served, and what outlasts its versions.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tracing::warn;
+
+use super::journal::Journal;
+use super::live::{Input, LiveWorld};
+use super::recording::{Recording, write_private};
+use super::{Policy, Routing, Version};
+use crate::cluster::{PassClient, PluginClient, Watch};
+use crate::model::{Controller, Failure, Key, Kind};
+
+const MOST_FAILURE_FILES: usize = 100;
+
+pub(super) struct Serving {
+    pub client: Arc<PluginClient>,
+    pub routing: Mutex<Arc<Routing>>,
+    pub journal: Journal,
+    /// The kinds that it reconciles.
+    pub followed: Mutex<HashMap<Kind, Followed>>,
+    /// `--record-failures`.
+    pub failure_folder: Option<PathBuf>,
+}
+
+pub(super) struct Followed {
+    pub watch: Arc<Watch>,
+    /// Queues the kind's objects at each sync.
+    pub _task: JoinSet<()>,
+}
+
+impl Serving {
+    pub fn routing(&self) -> Arc<Routing> {
+        self.routing.lock().clone()
+    }
+
+    pub fn save_failure(&self, recording: &Arc<Recording>) {
+        let Some(folder) = self.failure_folder.clone() else { return };
+        let recording = recording.clone();
+        tokio::task::spawn_blocking(move || {
+            let name: String = recording
+                .title()
+                .chars()
+                .take(200)
+                .map(|c| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' })
+                .collect();
+            let path = folder.join(format!("{name}.json"));
+            let has_room = path.exists() || folder.read_dir().map_or(0, Iterator::count) < MOST_FAILURE_FILES;
+            if has_room && let Err(error) = write_private(&path, recording.to_json().as_bytes()) {
+                warn!(
+                    file = path.display().to_string(),
+                    error = error.to_string(),
+                    "cannot save a recording"
+                );
+            }
+        });
+    }
+}
+
+/// The cluster as a version would see it, with no way to change it.
+pub(super) fn dry_world(
+    client: &Arc<PluginClient>,
+    version: &Version,
+    policy: &Policy,
+    home: &Arc<str>,
+) -> Result<Arc<LiveWorld>, Failure> {
+    LiveWorld::new(PassClient::dry(client.clone(), version.mandate(policy), home.clone()), policy)
+}
+
+/// Runs a pass and applies nothing. `None` if the object is gone.
+pub(super) async fn rehearse(
+    world: &Arc<LiveWorld>,
+    version: &Version,
+    controller: &Controller,
+    key: &Key,
+    afresh: bool,
+) -> Result<Option<Recording>, Failure> {
+    let kind = controller.kind();
+    let Some(mut object) = world.cluster.own_object(&kind, key).await? else { return Ok(None) };
+    if afresh {
+        object = object.without_status(&kind).map_err(|error| Failure::invalid(error.to_string()))?.into();
+    }
+    Ok(Some(world.run(version, Input { controller, object, failed_write: None, afresh }).await.0))
+}

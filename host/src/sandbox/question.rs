@@ -1,0 +1,92 @@
+//! What a guest asks of the world, and what it is told.
+//!
+//! A recording keeps a question as the contract's JSON, so it stays readable as long as that does.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Fault;
+use super::fault::parse;
+use crate::model::{Acquisition, Failure, GetQuery, KindInfo, KindQuery, ListQuery, Lock, Redactor, Shared};
+use crate::outbound::keys::{KeyRequest, SignRequest};
+
+/// A query stays in the read set, beyond the pass.
+const LARGEST_QUERY: usize = 16 << 10;
+
+#[derive(Serialize)]
+pub struct Question {
+    /// The WIT function's name.
+    call: String,
+    request: String,
+    #[serde(skip)]
+    pub ask: Ask,
+}
+
+pub enum Ask {
+    Get(GetQuery),
+    List(ListQuery),
+    Kind(KindQuery),
+    Acquire(Lock),
+    GenerateKey(KeyRequest),
+    Sign(SignRequest),
+}
+
+impl Question {
+    pub(super) fn parse(call: &str, request: Vec<u8>) -> Result<Self, Fault> {
+        let misuse = |cause: String| Fault::Misuse { what: "query", cause };
+        let ask = match call {
+            "sign" => Ask::Sign(parse("signing request", &request)?),
+            _ if request.len() > LARGEST_QUERY => {
+                return Err(misuse(format!("it is over {LARGEST_QUERY} bytes")));
+            }
+            "get" => Ask::Get(parse("query", &request)?),
+            "list" => Ask::List(parse("query", &request)?),
+            "kind" => Ask::Kind(parse("query", &request)?),
+            "acquire" => Ask::Acquire(parse("lock", &request)?),
+            "generate-key" => Ask::GenerateKey(parse("key request", &request)?),
+            _ => return Err(misuse(format!("this release has no call {call:?}"))),
+        };
+        let request = String::from_utf8(request).map_err(|_| misuse("it is not UTF-8".to_owned()))?;
+        Ok(Self { call: call.to_owned(), request, ask })
+    }
+
+    pub fn size(&self) -> usize {
+        self.request.len()
+    }
+}
+
+impl<'de> Deserialize<'de> for Question {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Saved {
+            call: String,
+            request: String,
+        }
+        let Saved { call, request } = Saved::deserialize(deserializer)?;
+        Self::parse(&call, request.into_bytes()).map_err(D::Error::custom)
+    }
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    /// Before field selection, so that another version can select others.
+    Objects(Vec<Shared>),
+    Kind(Option<KindInfo>),
+    Lock(Acquisition),
+    Pem(String),
+    Error(Failure),
+}
+
+impl Answer {
+    /// Tells the redactor of the secrets in it.
+    pub fn guard(&self, question: &Question, redactor: &Redactor) {
+        let (kind, objects) = match (&question.ask, self) {
+            (Ask::GenerateKey(_), Self::Pem(key)) => return redactor.learn(key),
+            (Ask::Get(query), Self::Objects(objects)) => (query.kind(), objects),
+            (Ask::List(query), Self::Objects(objects)) => (query.kind(), objects),
+            _ => return,
+        };
+        objects.iter().for_each(|object| redactor.learn_object(&kind, &object.0));
+    }
+}
