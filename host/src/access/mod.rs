@@ -49,7 +49,7 @@ fn covers(patterns: &[String], value: &str) -> bool {
     patterns.iter().any(|pattern| pattern == "*" || pattern == value)
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Access {
     asked: Arc<[Rule]>,
     grants: Arc<Grants>,
@@ -72,6 +72,13 @@ impl Access {
             return Err(Failure::denied(format!("grants.kubernetes allows nothing in API group {group:?}")));
         }
         Ok(())
+    }
+
+    /// Whether some pass could read this resource.
+    pub fn may_read(&self, group: &str, resource: &str) -> bool {
+        ["get", "list"]
+            .into_iter()
+            .any(|verb| self.check(Action { verb, group, resource, namespace: "" }, "").is_ok())
     }
 
     /// `home` is the namespace of the pass's object, and empty if that is cluster-scoped.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
-use tracing_subscriber::EnvFilter;
 
 use super::args::{DataArgs, SandboxArgs, ScopeArgs};
 use crate::admin::Server;
@@ -44,8 +43,10 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> anyhow::Result<()> {
-        let filter = EnvFilter::try_new(if self.log_level.is_empty() { "info" } else { &self.log_level });
-        telemetry::init(self.log_format, filter.context("--log-level is not a filter")?);
+        telemetry::init(
+            self.log_format,
+            telemetry::parse_filter(&self.log_level).context("invalid --log-level")?,
+        );
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 

@@ -20,8 +20,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
-    #[error("found no cluster: set KUBECONFIG, or run in a Pod")]
-    Find(#[from] kube::config::InferConfigError),
+    #[error("found no cluster; set KUBECONFIG, or run in a Pod: {0}")]
+    Find(String),
     #[error("cannot use the kubeconfig")]
     Use(#[from] kube::Error),
 }
@@ -36,7 +36,9 @@ pub struct Api {
 impl Api {
     /// Finds the cluster as kubectl does. It sends nothing yet.
     pub async fn from_environment() -> Result<Self, ConnectError> {
-        let mut config = kube::Config::infer().await?;
+        // Only the first line: the rest quotes the kubeconfig, tokens and all.
+        let first_line = |error| chain(&error).lines().next().unwrap_or_default().to_owned();
+        let mut config = kube::Config::infer().await.map_err(first_line).map_err(ConnectError::Find)?;
         // A write that was sent again behind our back could land twice, or late.
         config.default_retry = false;
         let agent = http::HeaderValue::from_static(concat!("capstan/", env!("CARGO_PKG_VERSION")));

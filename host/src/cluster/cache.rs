@@ -10,6 +10,7 @@ use tokio::task::AbortHandle;
 use super::Api;
 use super::bodies::Bodies;
 use super::definitions::Definitions;
+use super::locks::Turnstiles;
 use super::source::Source;
 use crate::model::{Change, Key, Kind};
 
@@ -34,6 +35,7 @@ pub(super) struct Shared {
 pub struct Cache {
     pub(super) shared: Arc<Shared>,
     pub(super) definitions: Definitions,
+    pub(super) turnstiles: Turnstiles,
     watches: Mutex<HashMap<Kind, Weak<Watch>>>,
 }
 
@@ -44,7 +46,7 @@ impl Cache {
         let crds = Watch::spawn(&shared, Kind::crd());
         crds.start();
         let watches = Mutex::new(HashMap::from([(Kind::crd(), Arc::downgrade(&crds))]));
-        Self { shared, definitions: Definitions::new(crds), watches }
+        Self { shared, definitions: Definitions::new(crds), turnstiles: Turnstiles::default(), watches }
     }
 
     /// Asks the API server, whatever a watch last knew.

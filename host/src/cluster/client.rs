@@ -8,6 +8,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::events::RecentEvents;
+use super::locks::Turnstile;
 use super::{Brake, Cache, Watch};
 use crate::access::{Access, Action};
 use crate::model::{
@@ -37,6 +38,20 @@ impl PluginClient {
             applied: Mutex::new(LruCache::sparse(REMEMBERED_APPLIES)),
             watches: Mutex::default(),
         }
+    }
+
+    /// Starts a watch before its first read, if the plugin may read the kind at all.
+    pub fn watch_ahead(&self, kind: &Kind, access: &Access) {
+        let (Ok(watch), access) = (self.watch(kind, access), access.clone()) else { return };
+        tokio::spawn(async move {
+            if watch
+                .resource()
+                .await
+                .is_ok_and(|resource| access.may_read(resource.kind.group(), &resource.plural))
+            {
+                watch.start();
+            }
+        });
     }
 
     /// The kind's shared watch, which now lives as long as this plugin.
@@ -80,7 +95,7 @@ pub struct PassClient {
 pub(super) struct Trail {
     pub footprint: Footprint,
     /// Locks that it created, or may have.
-    pub new_locks: Vec<Lock>,
+    pub new_locks: Vec<(Lock, Arc<Turnstile>)>,
     pub sent_a_write: bool,
     /// Writes of any sort, Events and locks included.
     pub requests: usize,

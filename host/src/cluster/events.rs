@@ -45,6 +45,12 @@ impl PassClient {
             return Ok(());
         }
 
+        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+        if self.plugin.cache.shared.namespace.as_ref().is_some_and(|only| only != namespace) {
+            return Err(Failure::denied(
+                "an Event about a cluster-scoped object is outside the host's --namespace",
+            ));
+        }
         self.begin_write()?;
         let now = jiff::Timestamp::now();
         let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
@@ -68,7 +74,6 @@ impl PassClient {
             "count": 1,
         });
         let events = Resource { kind: Kind::event(), plural: "events".into(), namespaced: true };
-        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
         self.plugin
             .cache
             .shared

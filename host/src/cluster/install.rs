@@ -10,6 +10,7 @@ use super::Api;
 use super::api::{Call, decode};
 use super::definitions::Definition;
 use super::watch::Pauses;
+use crate::access::Access;
 use crate::model::{Code, Failure, Key, Kind, Resource};
 
 const FIELD_MANAGER: &str = "capstan";
@@ -24,25 +25,23 @@ pub fn with_clusterctl_label(crd: &Value) -> Value {
 }
 
 /// Retries while the API server is away. Any other failure is logged, and the last is returned.
-pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value]) -> Option<String> {
+pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value], access: &Access) -> Option<Failure> {
     let mut problem = None;
     for crd in crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let attempt = || async {
+            access.check_group(crd["spec"]["group"].as_str().unwrap_or_default())?;
+            install(api, name, marked(plugin, crd)).await
+        };
         let mut pauses = Pauses::default();
-        while let Err(failure) = install(api, name, marked(plugin, crd)).await {
-            if failure.code.is_lost_race() || matches!(failure.code, Code::Unavailable | Code::Throttled) {
-                debug!(plugin, crd = name, error = failure.message, "cannot install a CRD yet");
-                tokio::time::sleep(pauses.next()).await;
-            } else {
-                warn!(
-                    plugin,
-                    crd = name,
-                    error = failure.message,
-                    "cannot install a CRD; see `capstan crds`"
-                );
-                problem = Some(format!("CRD {name}: {failure}"));
+        while let Err(Failure { code, message }) = attempt().await {
+            if !code.is_lost_race() && !code.is_transient() {
+                warn!(plugin, crd = name, error = message, "cannot install a CRD; see `capstan crds`");
+                problem = Some(Failure::new(code, format!("CRD {name}: {message}")));
                 break;
             }
+            debug!(plugin, crd = name, error = message, "cannot install a CRD yet");
+            tokio::time::sleep(pauses.next()).await;
         }
     }
     problem

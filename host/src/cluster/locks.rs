@@ -3,12 +3,35 @@
 //! The cache may refuse a lock, since the pass wakes if it was wrong. Only the API server may grant
 //! one, or show that its holder is gone.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::PassClient;
 use super::client::Located;
 use super::writer::ATTEMPTS;
-use crate::model::{Acquisition, Code, Failure, Fields, Kind, Lock, Object, check_name};
+use crate::model::{Acquisition, Code, Failure, Fields, Key, Kind, Lock, Object, check_name};
+
+/// Passes of this host take turns at each lock. Inside is whether the pass that last created it may
+/// still give it back: not once another pass with the same holder has been granted it.
+pub(super) type Turnstile = tokio::sync::Mutex<bool>;
+
+#[derive(Default)]
+pub(super) struct Turnstiles(Mutex<HashMap<Key, Weak<Turnstile>>>);
+
+impl Turnstiles {
+    fn at(&self, lock: &Key) -> Arc<Turnstile> {
+        let mut turnstiles = self.0.lock();
+        turnstiles.retain(|_, turnstile| turnstile.strong_count() > 0);
+        turnstiles.get(lock).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turnstile = Arc::default();
+            turnstiles.insert(lock.clone(), Arc::downgrade(&turnstile));
+            turnstile
+        })
+    }
+}
 
 impl PassClient {
     pub(super) fn permit_lock(&self, located: &Located) -> Result<(), Failure> {
@@ -26,43 +49,47 @@ impl PassClient {
     pub async fn acquire(&self, lock: &Lock) -> Result<Acquisition, Failure> {
         let holder_kind = self.may_acquire(lock).await?;
         let located = self.locate(&Kind::config_map(), None, &lock.name).await?;
+        let turnstile = self.plugin.cache.turnstiles.at(&located.key);
+        let mut may_give_back = turnstile.lock().await;
         let granted = || Ok(Acquisition { acquired: true, holder: lock.holder.name.clone() });
         for attempt in 0..ATTEMPTS {
             let live = attempt > 0;
             let Some(stored) = self.read(&located, None, live).await? else {
-                if self.is_dry || self.take(&located, lock).await? {
+                if self.is_dry {
                     return granted();
+                }
+                // Noted first: if no answer comes, it may be ours all the same.
+                self.trail.lock().new_locks.push((lock.clone(), turnstile.clone()));
+                let before = std::mem::replace(&mut *may_give_back, true);
+                match self.create(&located, &lock.config_map()).await {
+                    Ok(_) => return granted(),
+                    Err(failure) if failure.code == Code::Unavailable => return Err(failure),
+                    Err(failure) => {
+                        self.trail.lock().new_locks.pop();
+                        *may_give_back = before;
+                        if failure.code != Code::AlreadyExists {
+                            return Err(failure);
+                        }
+                    }
                 }
                 continue;
             };
             let holder = lock.holder_in(&stored)?;
-            if holder == lock.holder.name {
-                if live || self.is_dry {
-                    return granted();
-                }
-            } else if self.exists(&holder_kind, &holder).await? {
+            if holder != lock.holder.name && self.exists(&holder_kind, &holder).await? {
+                self.trail.lock().footprint.was_refused_a_lock = true;
                 return Ok(Acquisition { acquired: false, holder });
             } else if self.is_dry {
                 return granted();
-            } else if self.remove_if_unchanged(&located, &stored).await? {
-                info!(lock = lock.name, holder, "broke a lock whose holder is gone");
+            } else if holder != lock.holder.name {
+                if self.remove_if_unchanged(&located, &stored).await? {
+                    info!(lock = lock.name, holder, "broke a lock whose holder is gone");
+                }
+            } else if live {
+                *may_give_back &= self.trail.lock().new_locks.iter().any(|(own, _)| own.name == lock.name);
+                return granted();
             }
         }
         Err(contended(&located))
-    }
-
-    /// False if someone else was faster.
-    async fn take(&self, located: &Located, lock: &Lock) -> Result<bool, Failure> {
-        // Noted first: if no answer comes, it may be ours all the same.
-        self.trail.lock().new_locks.push(lock.clone());
-        match self.create(located, &lock.config_map()).await {
-            Ok(_) => Ok(true),
-            Err(failure) if failure.code == Code::Unavailable => Err(failure),
-            Err(failure) => {
-                self.trail.lock().new_locks.pop();
-                if failure.code == Code::AlreadyExists { Ok(false) } else { Err(failure) }
-            }
-        }
     }
 
     async fn exists(&self, kind: &Kind, name: &str) -> Result<bool, Failure> {
@@ -114,7 +141,11 @@ impl PassClient {
             let mut trail = self.trail.lock();
             if trail.sent_a_write { Vec::new() } else { std::mem::take(&mut trail.new_locks) }
         };
-        for lock in unused {
+        for (lock, turnstile) in unused {
+            let may_give_back = turnstile.lock().await;
+            if !*may_give_back {
+                continue;
+            }
             let give_back = async {
                 self.release(&self.locate(&Kind::config_map(), None, &lock.name).await?, &lock).await
             };

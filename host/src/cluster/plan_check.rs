@@ -27,7 +27,7 @@ impl PassClient {
         for (index, write) in plan.iter().enumerate() {
             match self.check_write(write, &steps, &mut versions).await {
                 Ok(located) => steps.push(Step { index, write, located }),
-                Err(failure) if write.optional && !matches!(failure.code, Code::Denied | Code::Invalid) => {
+                Err(failure) if may_be_left_out(write, failure.code) => {
                     self.log_ignored(&FailedWrite::new(index, write, failure));
                 }
                 Err(failure) => return Err(FailedWrite::new(index, write, failure)),
@@ -91,6 +91,13 @@ impl PassClient {
             Operation::ReleaseLock(_) | Operation::ClearLock => self.permit_lock(located),
         }
     }
+}
+
+/// A mistake in a plan refuses all of it, unless it is only in an Event. A denial always does.
+fn may_be_left_out(write: &Write, code: Code) -> bool {
+    write.optional
+        && code != Code::Denied
+        && (code != Code::Invalid || matches!(write.operation, Operation::Event(_)))
 }
 
 fn holds_list(patch: &Map<String, Value>) -> bool {

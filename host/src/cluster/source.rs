@@ -14,7 +14,7 @@ use super::cache::Shared;
 use super::store::Store;
 use crate::model::{Change, Code, Delta, Failure, Key, Kind, Object, Resource, Selector};
 
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const PAGE_SIZE: &str = "500";
 
 #[derive(Clone, Default)]

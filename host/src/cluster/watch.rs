@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::api::{Call, Status, decode, no_answer};
-use super::source::{Position, Source, State};
+use super::source::{METADATA_LIST, Position, Source, State};
 use super::store::{Store, WatchEvent};
 use crate::model::{Change, Code, Failure, Kind, Resource};
 
@@ -46,7 +46,7 @@ pub(super) async fn run(source: Arc<Source>) {
 /// Waits for the kind to be served.
 async fn discover(source: &Source) -> Resource {
     let mut crd_changes = source.shared.crd_changes.subscribe();
-    let mut pauses = Pauses::default();
+    let (mut pauses, mut last_failure) = (Pauses::default(), None);
     loop {
         let crds_are_watched = *crd_changes.borrow_and_update() > 0;
         let failure = match source.shared.api.discover(&source.kind).await {
@@ -55,7 +55,7 @@ async fn discover(source: &Source) -> Resource {
         };
         // Discovery lags a little behind a CRD. After that, only an aggregated API can appear unseen.
         let is_settled = failure.code == Code::UnknownKind && crds_are_watched && pauses.is_at_longest();
-        report(source, failure);
+        report(source, failure, &mut last_failure);
         let pause = if is_settled { Duration::from_secs(600) } else { pauses.next() };
         if timeout(pause, crd_changes.changed()).await.is_ok() {
             pauses = Pauses::default();
@@ -67,10 +67,18 @@ async fn discover(source: &Source) -> Resource {
 /// Lists and watches until the kind is no longer served.
 async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Failure {
     let namespace = source.shared.namespace.as_deref().filter(|_| resource.namespaced).unwrap_or_default();
-    let (mut position, mut pauses) = (None, Pauses::default());
+    let (mut position, mut last_failure, mut pauses) = (None, None, Pauses::default());
     loop {
         let began = Instant::now();
         let catch_up = async {
+            // After a restore from backup, a watch from our position would be accepted, and say nothing.
+            if last_failure.is_some()
+                && position.is_some()
+                && position > Some(current_version(source, resource, namespace).await?)
+            {
+                warn!(kind = source.kind.to_string(), "the API server has gone back in time; listing again");
+                position = None;
+            }
             let from = match position {
                 Some(version) => version,
                 None => *position.insert(relist(source, resource, namespace, on_sync).await?),
@@ -78,14 +86,14 @@ async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Fa
             watch(source, watch_call(source, resource, namespace, from), &mut position).await
         };
         match catch_up.await {
-            Ok(()) => {}
+            Ok(()) => last_failure = None,
             Err(failure) if failure.code == Code::UnknownKind => {
                 return Failure::new(
                     failure.code,
                     format!("the API server no longer serves {}", source.kind),
                 );
             }
-            Err(failure) => report(source, failure),
+            Err(failure) => report(source, failure, &mut last_failure),
         }
         if began.elapsed() > LONGEST_PAUSE {
             pauses = Pauses::default();
@@ -94,18 +102,25 @@ async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Fa
     }
 }
 
-fn report(source: &Source, failure: Failure) {
-    let State { synced, problem, .. } = source.state.borrow().clone();
-    if problem.as_ref() != Some(&failure) {
+/// Logs a failure unless it repeats the last, and tells readers if they have nothing to read.
+fn report(source: &Source, failure: Failure, last: &mut Option<Failure>) {
+    if last.replace(failure.clone()).as_ref() != Some(&failure) {
         let kind = source.kind.to_string();
         match failure.code {
             Code::UnknownKind => info!(kind, "waiting for a kind that the API server does not serve yet"),
             _ => warn!(kind, error = failure.message, "cannot watch; retrying"),
         }
     }
-    if !synced {
+    let is_synced = source.state.borrow().synced;
+    if !is_synced {
         source.state.send_modify(|state| state.problem = Some(failure));
     }
+}
+
+async fn current_version(source: &Source, resource: &Resource, namespace: &str) -> Result<u64, Failure> {
+    let call =
+        Call::collection(Method::GET, resource, namespace).parameter("limit", "1").accept(METADATA_LIST);
+    decode::<Marker>(&source.shared.api.send(call).await?)?.metadata.version()
 }
 
 fn watch_call(source: &Source, resource: &Resource, namespace: &str, from: u64) -> Call {
@@ -168,6 +183,12 @@ fn count_crd_change(source: &Source) {
     }
 }
 
+/// A bookmark, or a list whose items do not matter.
+#[derive(Deserialize)]
+struct Marker {
+    metadata: Position,
+}
+
 /// `None` if the watch has expired.
 fn parse_event(source: &Source, line: &[u8]) -> Result<Option<WatchEvent>, Failure> {
     #[derive(Deserialize)]
@@ -176,17 +197,13 @@ fn parse_event(source: &Source, line: &[u8]) -> Result<Option<WatchEvent>, Failu
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    #[derive(Deserialize)]
-    struct Bookmark {
-        metadata: Position,
-    }
 
     let line: Line = decode(line)?;
     let object = line.object.get().as_bytes();
     Ok(Some(match line.r#type {
         "ADDED" | "MODIFIED" => WatchEvent::Applied(source.parse_watched(object)?),
         "DELETED" => WatchEvent::Deleted(source.parse_watched(object)?),
-        "BOOKMARK" => WatchEvent::Bookmark(decode::<Bookmark>(object)?.metadata.version()?),
+        "BOOKMARK" => WatchEvent::Bookmark(decode::<Marker>(object)?.metadata.version()?),
         _ => {
             let status: Status = decode(object)?;
             if status.code != 410 {

@@ -1,27 +1,30 @@
 //! Field selection: the part of an object that a read asked for.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
 use super::object::Members;
 
 const MAX_DEPTH: usize = 32;
+const MOST_POINTERS: usize = 64;
 
 /// A set of JSON Pointers, as a tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Vec<String>")]
 pub struct Fields {
     whole: bool,
-    children: BTreeMap<String, Fields>,
+    children: Vec<(String, Fields)>,
 }
 
 impl TryFrom<Vec<String>> for Fields {
     type Error = String;
 
     fn try_from(pointers: Vec<String>) -> Result<Self, String> {
+        if pointers.len() > MOST_POINTERS {
+            return Err(format!("a read may name at most {MOST_POINTERS} fields"));
+        }
         let mut fields = Self::default();
         for pointer in pointers {
             fields.insert(parse_pointer(&pointer)?);
@@ -32,11 +35,25 @@ impl TryFrom<Vec<String>> for Fields {
 
 impl Fields {
     fn insert(&mut self, path: impl IntoIterator<Item = impl Into<String>>) {
-        path.into_iter().fold(self, |node, name| node.children.entry(name.into()).or_default()).whole = true;
+        path.into_iter().fold(self, |node, name| node.child(name.into())).whole = true;
+    }
+
+    fn child(&mut self, name: String) -> &mut Self {
+        let index = self.children.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
+            self.children.reserve_exact(1);
+            self.children.push((name, Self::default()));
+            self.children.len() - 1
+        });
+        &mut self.children[index].1
+    }
+
+    /// Roughly its size in memory.
+    pub fn weight(&self) -> usize {
+        self.children.iter().map(|(name, child)| 96 + name.len() + child.weight()).sum()
     }
 
     pub fn only_metadata(&self) -> bool {
-        self.children.keys().all(|name| matches!(name.as_str(), "metadata" | "apiVersion" | "kind"))
+        self.children.iter().all(|(name, _)| matches!(name.as_str(), "metadata" | "apiVersion" | "kind"))
     }
 
     /// The selected fields, and what a write needs to name the object.
@@ -53,7 +70,8 @@ impl Fields {
     }
 
     fn write(&self, json: &RawValue, out: &mut Vec<u8>) {
-        let Some(members) = self.descend(Some(json)) else {
+        let members = if self.whole { None } else { serde_json::from_str::<Members>(json.get()).ok() };
+        let Some(members) = members else {
             return out.extend(json.get().as_bytes());
         };
         out.push(b'{');
@@ -63,7 +81,7 @@ impl Fields {
             if index > 0 {
                 out.push(b',');
             }
-            out.extend(serde_json::Value::from(name.as_str()).to_string().as_bytes());
+            out.extend(Value::from(name.as_str()).to_string().as_bytes());
             out.push(b':');
             child.write(value, out);
         }
@@ -71,25 +89,13 @@ impl Fields {
     }
 
     /// Whether the selected fields are the same in both.
-    pub fn agree(&self, a: &Object, b: &Object) -> bool {
-        self.agree_at(Some(a.json()), Some(b.json()))
-    }
-
-    fn agree_at(&self, a: Option<&RawValue>, b: Option<&RawValue>) -> bool {
-        if a.map(RawValue::get) == b.map(RawValue::get) {
-            return true;
+    pub fn agree(&self, a: Option<&Value>, b: Option<&Value>) -> bool {
+        if self.whole || [a, b].into_iter().flatten().any(|value| !value.is_object()) {
+            return a == b;
         }
-        let (Some(a), Some(b)) = (self.descend(a), self.descend(b)) else { return false };
-        self.children.iter().all(|(name, child)| child.agree_at(a.get(name).copied(), b.get(name).copied()))
-    }
-
-    /// The members to choose from, or `None` where the value is taken whole.
-    fn descend<'a>(&self, json: Option<&'a RawValue>) -> Option<Members<'a>> {
-        match json {
-            _ if self.whole => None,
-            None => Some(Members::new()),
-            Some(json) => serde_json::from_str(json.get()).ok(),
-        }
+        self.children
+            .iter()
+            .all(|(name, child)| child.agree(a.and_then(|a| a.get(name)), b.and_then(|b| b.get(name))))
     }
 }
 
@@ -112,7 +118,7 @@ impl Fields {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -137,18 +143,16 @@ mod tests {
 
     #[test]
     fn only_selected_fields_count_as_a_change() {
-        let at = |version, rest| Object::example("w", "u", version, rest);
-        let fields = Fields::of(&["/status/ready"]);
-        assert!(fields.agree(&at(1, json!({})), &at(2, json!({"status": {"phase": "x"}}))));
-        assert!(!fields.agree(&at(1, json!({})), &at(2, json!({"status": {"ready": false}}))));
-        assert!(
-            !fields.agree(&at(1, json!({"status": {"ready": 1}})), &at(2, json!({"status": {"ready": 2}})))
-        );
+        let agree = |a: Value, b: Value| Fields::of(&["/status/ready"]).agree(Some(&a), Some(&b));
+        assert!(agree(json!({}), json!({"status": {"phase": "x"}})));
+        assert!(!agree(json!({}), json!({"status": {"ready": false}})));
+        assert!(!agree(json!({"status": {"ready": 1}}), json!({"status": {"ready": 2}})));
     }
 
     #[test]
     fn a_dotted_path_or_an_endless_pointer_is_refused() {
         assert!(Fields::try_from(vec!["spec.size".to_owned()]).unwrap_err().contains("not a JSON Pointer"));
         assert!(Fields::try_from(vec!["/a".repeat(100_000)]).unwrap_err().contains("levels deep"));
+        assert!(Fields::try_from(vec!["/a".to_owned(); 65]).unwrap_err().contains("at most 64"));
     }
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::address::is_dns_label;
 use super::{Failure, Kind};
 
+const MOST: usize = 128;
+
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Manifest {
@@ -90,6 +92,8 @@ pub enum ManifestError {
     Name(String),
     #[error("it has no controller")]
     NoController,
+    #[error("it has more than {MOST} controllers, watches, CRDs or rules")]
+    TooLong,
     #[error(transparent)]
     Kind(#[from] Failure),
     #[error("the controllers {0:?} and {1:?} have the same name or the same kind")]
@@ -114,6 +118,12 @@ impl Manifest {
         }
         if self.controllers.is_empty() {
             return Err(ManifestError::NoController);
+        }
+        if [self.controllers.len(), self.watches.len(), self.crds.len(), self.access.kubernetes.len()]
+            .iter()
+            .any(|count| *count > MOST)
+        {
+            return Err(ManifestError::TooLong);
         }
         for (index, controller) in self.controllers.iter().enumerate() {
             let kind = controller.kind();

@@ -15,6 +15,7 @@ mod read_set;
 mod redactor;
 mod report;
 mod selector;
+mod weight;
 
 pub use address::{Key, Kind, Resource, check_name, check_namespace, title};
 pub use difference::{Difference, differences};
@@ -27,7 +28,8 @@ pub use object::{Object, Shared};
 pub use pass::{FailedWrite, Outcome, Request};
 pub use plan::{Event, EventType, Operation, Options, Plan, Target, Write};
 pub use query::{GetQuery, KindInfo, KindQuery, ListQuery};
-pub use read_set::{Change, Delta, Dependency, Footprint, Stamp, Subject};
+pub use read_set::{Change, Delta, Dependency, Footprint, Probe, Stamp, Subject};
 pub use redactor::Redactor;
 pub use report::{Finding, Judgement, Report};
 pub use selector::{LabelSelector, Selector};
+pub use weight::parsed_weight;

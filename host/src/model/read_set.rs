@@ -1,6 +1,9 @@
 //! What a pass depends on, and the changes that concern it.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::{Fields, Key, Kind, Object, Selector};
 
@@ -28,23 +31,52 @@ impl Dependency {
         Self { kind: kind.clone(), subject: Subject::Object(key.clone()), fields }
     }
 
-    /// Whether the read would now give another answer. The delta must be of this kind and place.
-    pub fn is_changed_by(&self, delta: &Delta) -> bool {
-        let is_seen = |object: &&Object| match &self.subject {
+    /// One that takes no room, and wakes for at least as much.
+    pub fn without_detail(self) -> Self {
+        let subject = match self.subject {
+            Subject::Selection { namespace, .. } => {
+                Subject::Selection { namespace, selector: Selector::default() }
+            }
+            other => other,
+        };
+        Self { kind: self.kind, subject, fields: None }
+    }
+
+    /// The same, for the whole namespace.
+    pub fn widened(self) -> Self {
+        let Subject::Object(key) = self.subject else { return self.without_detail() };
+        let subject = Subject::Selection { namespace: Some(key.namespace), selector: Selector::default() };
+        Self { kind: self.kind, subject, fields: None }
+    }
+
+    /// Roughly its size in the wake index.
+    pub fn weight(&self) -> usize {
+        let subject = match &self.subject {
+            Subject::Object(key) => key.name.len(),
+            Subject::Selection { selector, .. } => selector.weight(),
+            Subject::Availability => 0,
+        };
+        512 + subject + self.fields.as_ref().map_or(0, Fields::weight)
+    }
+
+    /// Whether the read would now give another answer. The object must be of this kind and place.
+    pub fn is_changed_by(&self, old: Option<&Probe>, new: Option<&Probe>) -> bool {
+        let is_seen = |probe: &&Probe| match &self.subject {
             Subject::Object(_) => true,
-            Subject::Selection { selector, .. } => selector.may_match(object),
+            Subject::Selection { selector, .. } => selector.may_match_probe(probe),
             Subject::Availability => false,
         };
-        match (delta.old.as_deref().filter(is_seen), delta.new.as_deref().filter(is_seen)) {
+        match (old.filter(is_seen), new.filter(is_seen)) {
             (None, None) => false,
-            (Some(old), Some(new)) => old.uid != new.uid || !self.sees_no_difference(old, new),
+            (Some(old), Some(new)) => old.object.uid != new.object.uid || !self.sees_no_difference(old, new),
             _ => true,
         }
     }
 
-    fn sees_no_difference(&self, old: &Object, new: &Object) -> bool {
-        let hidden_part_may_differ = new.partial && self.needs_bodies();
-        !hidden_part_may_differ && self.fields.as_ref().is_some_and(|fields| fields.agree(old, new))
+    fn sees_no_difference(&self, old: &Probe, new: &Probe) -> bool {
+        let hidden_part_may_differ = new.object.partial && self.needs_bodies();
+        let Some(fields) = self.fields.as_ref().filter(|_| !hidden_part_may_differ) else { return false };
+        old.value().zip(new.value()).is_some_and(|(old, new)| fields.agree(Some(old), Some(new)))
     }
 
     /// Whether metadata alone cannot answer the read.
@@ -52,6 +84,22 @@ impl Dependency {
         let selects_by_body =
             matches!(&self.subject, Subject::Selection { selector, .. } if !selector.fields.only_metadata());
         selects_by_body || !self.fields.as_ref().is_some_and(Fields::only_metadata)
+    }
+}
+
+/// An object that many dependencies will look into. It is parsed at most once.
+pub struct Probe<'a> {
+    pub(super) object: &'a Object,
+    value: OnceCell<Option<Value>>,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(object: &'a Object) -> Self {
+        Self { object, value: OnceCell::new() }
+    }
+
+    pub(super) fn value(&self) -> Option<&Value> {
+        self.value.get_or_init(|| self.object.value()).as_ref()
     }
 }
 
@@ -98,6 +146,8 @@ pub struct Footprint {
     pub writes: Vec<Stamp>,
     /// Locks that it took and let go. They must not wake it, or it would take them again for ever.
     pub dropped_locks: Vec<Key>,
+    /// Waiting is no success. If it reset the backoff, passes that fail in turn under one lock would spin.
+    pub was_refused_a_lock: bool,
 }
 
 impl Footprint {

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,14 +16,17 @@ use super::{Kind, Object, Operation, Write};
 
 /// Shorter values, such as `true` or a port, would blank out ordinary words.
 const SHORTEST_VALUE: usize = 6;
-/// A line of a PEM block stays recognisable when the text around it is escaped or indented.
-const SHORTEST_LINE: usize = 32;
+/// The lines of a longer value stay recognisable when the text around them is escaped or indented.
+const SHORTEST_LINE: usize = 12;
 const MOST_LINES: usize = 512;
+/// Bytes searched for one pass. This cannot be interrupted, and a guest chooses both factors.
+const MOST_WORK: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Redactor {
     /// Longest first, so that a value is hidden before any part of it.
     values: Mutex<BTreeSet<(Reverse<usize>, String)>>,
+    work: AtomicUsize,
 }
 
 impl Redactor {
@@ -59,17 +63,31 @@ impl Redactor {
         if value.len() < SHORTEST_VALUE {
             return;
         }
-        let escaped = value.contains(['"', '\\']).then(|| value.escape_debug().to_string());
-        let lines =
-            value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.contains(' '));
-        let forms = lines.take(MOST_LINES).chain([value]).map(str::to_owned).chain(escaped);
-        self.values.lock().extend(forms.map(|form| (Reverse(form.len()), form)));
+        let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+        let mut values = self.values.lock();
+        for text in lines.take(MOST_LINES).chain([value]) {
+            let mut forms = vec![text.to_owned()];
+            if text.contains(|c: char| matches!(c, '"' | '\\') || c.is_control()) {
+                let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+                forms.extend([format!("{text:?}"), Value::from(text).to_string()].map(unquoted));
+            }
+            values.extend(forms.into_iter().map(|form| (Reverse(form.len()), form)));
+        }
     }
 
     pub fn scrub(&self, text: &str) -> String {
-        self.values.lock().iter().fold(text.to_owned(), |text, (_, value)| {
-            if text.contains(value) { text.replace(value, "[redacted]") } else { text }
-        })
+        let values = self.values.lock();
+        let work = values.len().saturating_mul(text.len() + 16);
+        if self.work.load(Ordering::Relaxed).saturating_add(work) > MOST_WORK {
+            return "[withheld: too much to search for Secret values]".to_owned();
+        }
+        self.work.fetch_add(work, Ordering::Relaxed);
+        // A mark of one byte, so that no replacement makes the rest of the search longer.
+        let hide = |text: String, (_, value): &(_, String)| {
+            if text.contains(value) { text.replace(value, "\0") } else { text }
+        };
+        let hidden = values.iter().fold(text.to_owned(), hide);
+        if hidden == text { hidden } else { hidden.replace('\0', "[redacted]") }
     }
 
     /// Scrubs the free text of a status. Names and addresses there are data, and stay.
@@ -116,6 +134,25 @@ mod tests {
         let line = "A".repeat(64);
         redactor.learn(&format!("-----BEGIN KEY-----\n{line}\n-----END KEY-----\n"));
         assert_eq!(redactor.scrub(&format!("got {line}\\n")), "got [redacted]\\n");
+    }
+
+    #[test]
+    fn a_value_of_several_short_lines_is_hidden_however_it_is_escaped() {
+        let (redactor, value) = (Redactor::default(), "user: a\tb\npassword: hunter2");
+        redactor.learn(value);
+        for text in
+            [value.to_owned(), format!("{value:?}"), json!(value).to_string(), "password: hunter2".to_owned()]
+        {
+            assert_eq!(redactor.scrub(&text).trim_matches('"'), "[redacted]");
+        }
+    }
+
+    #[test]
+    fn text_that_would_take_too_long_to_search_is_withheld() {
+        let redactor = Redactor::default();
+        (0..2000).for_each(|number| redactor.learn(&format!("value-{number}")));
+        assert!(redactor.scrub(&"x".repeat(700_000)).starts_with("[withheld"));
+        assert_eq!(redactor.scrub("short"), "short");
     }
 
     #[test]

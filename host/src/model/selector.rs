@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Object;
 use super::fields::parse_pointer;
+use super::{Object, Probe, parsed_weight};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selector {
@@ -17,7 +17,20 @@ pub struct Selector {
 impl Selector {
     /// Fields that a metadata-only object lacks count as matching.
     pub fn may_match(&self, object: &Object) -> bool {
-        self.labels.matches(object) && self.fields.may_match(object)
+        self.may_match_probe(&Probe::new(object))
+    }
+
+    pub(super) fn may_match_probe(&self, probe: &Probe) -> bool {
+        self.labels.matches(probe.object) && self.fields.may_match(probe)
+    }
+
+    /// Roughly its size in memory.
+    pub fn weight(&self) -> usize {
+        let LabelSelector { match_labels, match_expressions } = &self.labels;
+        let texts = match_labels.iter().flat_map(|(key, value)| [key, value]).chain(self.fields.0.keys());
+        let texts = texts.chain(match_expressions.iter().flat_map(|it| it.values.iter().chain([&it.key])));
+        let values = self.fields.0.values().map(|value| parsed_weight(value.to_string().as_bytes()));
+        texts.map(|text| 96 + text.len()).chain(values).sum()
     }
 }
 
@@ -94,14 +107,10 @@ impl FieldSelector {
         self.0.keys().all(|pointer| is_in_metadata(pointer))
     }
 
-    fn may_match(&self, object: &Object) -> bool {
-        if self.0.is_empty() {
-            return true;
-        }
-        let value = object.value().unwrap_or_default();
+    fn may_match(&self, probe: &Probe) -> bool {
         self.0.iter().all(|(pointer, expected)| {
-            (object.partial && !is_in_metadata(pointer))
-                || value.pointer(pointer).unwrap_or(&Value::Null) == expected
+            (probe.object.partial && !is_in_metadata(pointer))
+                || probe.value().and_then(|value| value.pointer(pointer)).unwrap_or(&Value::Null) == expected
         })
     }
 }

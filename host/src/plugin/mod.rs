@@ -3,6 +3,7 @@
 //! A [`Folder`] has one supervisor for each `NAME.wasm`. At every tick a supervisor compares what the
 //! files ask for with what is being served, and takes the next step. Slow steps run as jobs.
 
+mod crds;
 mod data_dir;
 mod document;
 mod files;

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::document::{Mode, Rules};
+use super::document::{Mode, Spec};
 use super::folder::Host;
 use super::job::Job;
+use crate::model::Failure;
 use crate::reconcile::{Assessment, Depth, Setback, Share, Trial, Version};
 
 /// Where a candidate should be now.
@@ -28,12 +29,12 @@ pub struct Rollout {
     pub stage: Stage,
     pub assessment: Option<Arc<Mutex<Assessment>>>,
     /// How installing its CRDs went, until the supervisor takes it: with a problem, or none.
-    pub crd_news: Option<Option<String>>,
+    pub crd_news: Option<Option<Failure>>,
     setback: Arc<OnceLock<Setback>>,
     shadowing: Option<Job<()>>,
     depth: Option<Depth>,
     passed_shadow: bool,
-    preparing: Option<Job<(Option<String>, Readiness)>>,
+    preparing: Option<Job<(Option<Failure>, Readiness)>>,
     prepared: Option<Readiness>,
     armed_since: Option<Instant>,
 }
@@ -43,7 +44,7 @@ pub struct Context<'a> {
     pub host: &'a Arc<Host>,
     pub name: &'a Arc<str>,
     pub stable: &'a Arc<Version>,
-    pub rules: &'a Rules,
+    pub spec: &'a Spec,
 }
 
 impl Rollout {
@@ -89,7 +90,7 @@ impl Rollout {
     }
 
     pub fn next_stage(&mut self, cx: &Context, now: Instant) -> Stage {
-        let rules = cx.rules;
+        let rules = &cx.spec.rollout;
         let is_promoted = rules.promote.as_ref() == Some(&self.version.identity.digest);
         let is_trusted = is_promoted || rules.mode == Mode::Immediate;
         let armed_since = self.armed_since.take();
@@ -152,8 +153,9 @@ impl Rollout {
         if self.prepared.is_none() && self.preparing.is_none() {
             let (host, name, stable, version) =
                 (cx.host.clone(), cx.name.clone(), cx.stable.clone(), self.version.clone());
+            let policy = cx.spec.policy();
             self.preparing = Some(Job::spawn(&cx.host.stirred, async move {
-                let crd_problem = host.reconciler.install_crds(&name, &version).await;
+                let crd_problem = host.reconciler.install_crds(&name, &version, &policy).await;
                 let unserved = host.reconciler.unserved_kind(&stable, &version).await;
                 (
                     crd_problem,

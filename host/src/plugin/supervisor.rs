@@ -7,6 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tracing::{error, info, warn};
 
+use super::crds::CrdKeeper;
 use super::document::{self, Mode, Spec};
 use super::files::{Files, Look};
 use super::folder::Host;
@@ -34,7 +35,7 @@ pub struct Supervisor {
     /// Brings back the stable version and the live candidate from before a restart.
     restoring: Option<Job<[Option<Arc<Version>>; 2]>>,
     loading: Option<Job<Result<Arc<Version>, LoadError>>>,
-    installing: Option<Job<Option<String>>>,
+    crds: CrdKeeper,
     stable: Option<Arc<Version>>,
     rollout: Option<Rollout>,
 
@@ -44,7 +45,6 @@ pub struct Supervisor {
     unrouted: Option<Revisit>,
     file_problem: Option<String>,
     route_problem: Option<String>,
-    crd_problem: Option<String>,
     last_assessment: Option<Arc<Mutex<Assessment>>>,
 }
 
@@ -73,7 +73,7 @@ impl Supervisor {
             suspended: None,
             restoring: None,
             loading: None,
-            installing: None,
+            crds: CrdKeeper::default(),
             stable: None,
             rollout: None,
             is_serving: false,
@@ -81,7 +81,6 @@ impl Supervisor {
             unrouted: None,
             file_problem: None,
             route_problem: None,
-            crd_problem: None,
             last_assessment: None,
         };
         if let Some(spec) = spec {
@@ -123,9 +122,6 @@ impl Supervisor {
             Some(Err(error)) => self.refuse(chain(&error)),
             None => {}
         }
-        if let Some(problem) = Job::collect(&mut self.installing) {
-            self.crd_problem = problem;
-        }
         // New rules may be meant for a file that is still on its way, not for this candidate.
         if !self.is_busy() || self.rollout.as_ref().is_some_and(Rollout::has_setback) {
             self.advance(now);
@@ -133,6 +129,9 @@ impl Supervisor {
         self.follow_brake();
         if self.is_serving || may_start {
             self.route();
+        }
+        if let Some(newest) = self.newest_live().filter(|_| self.is_serving) {
+            self.crds.tick(&self.host, &self.name, newest, &self.spec, now);
         }
         self.save();
         true
@@ -264,9 +263,8 @@ impl Supervisor {
         let (Some(rollout), rules) = (&mut self.rollout, &self.spec.rollout) else { return };
         let must_be_promoted = matches!(rules.mode, Mode::Shadow | Mode::Canary);
         let stage = match &self.stable {
-            Some(stable) => {
-                rollout.next_stage(&Context { host: &self.host, name: &self.name, stable, rules }, now)
-            }
+            Some(stable) => rollout
+                .next_stage(&Context { host: &self.host, name: &self.name, stable, spec: &self.spec }, now),
             None if must_be_promoted && rules.promote.as_ref() != Some(&rollout.version.identity.digest) => {
                 Stage::Held(
                     "there is no serving version to compare it with; set rollout.promote to its digest"
@@ -277,7 +275,7 @@ impl Supervisor {
         };
         self.last_assessment = rollout.assessment.clone();
         if let Some(problem) = rollout.crd_news.take() {
-            self.crd_problem = problem;
+            self.crds.note(problem, now);
         }
         if stage != rollout.stage {
             self.enter(stage);
@@ -358,10 +356,14 @@ impl Supervisor {
             digest = newest.identity.digest,
             "plugin started"
         );
-        let (host, name) = (self.host.clone(), self.name.clone());
-        self.installing = Some(Job::spawn(&self.host.stirred, async move {
-            host.reconciler.install_crds(&name, &newest).await
-        }));
+    }
+
+    fn newest_live(&self) -> Option<Arc<Version>> {
+        self.rollout
+            .as_ref()
+            .and_then(Rollout::trial)
+            .map(|trial| trial.version)
+            .or_else(|| self.stable.clone())
     }
 
     fn save(&mut self) {
@@ -390,7 +392,7 @@ impl Supervisor {
 
     /// True once its last pass has ended.
     fn leave(&mut self) -> bool {
-        (self.loading, self.installing, self.rollout) = (None, None, None);
+        (self.loading, self.rollout, self.crds) = Default::default();
         if !self.host.reconciler.remove(&self.name) {
             return false;
         }
@@ -420,9 +422,7 @@ impl Supervisor {
             candidate: self.rollout.as_ref().map(|rollout| Release::of(&rollout.version)),
             reason,
             suspended: self.brake.reason(),
-            problem: [&self.file_problem, &self.route_problem, &self.crd_problem]
-                .into_iter()
-                .find_map(Option::clone),
+            problem: self.file_problem.clone().or(self.route_problem.clone()).or(self.crds.problem()),
             shadow: self.last_assessment.as_ref().map(|assessment| assessment.lock().report.clone()),
             rejected: self.saved.rejected.iter().map(rejected).collect(),
             queue: self.host.reconciler.counts(&self.name),

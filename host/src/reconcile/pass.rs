@@ -144,5 +144,6 @@ impl<'a> Pass<'a> {
         let mut footprint = self.footprint.lock();
         footprint.writes.extend(attempt.writes);
         footprint.dropped_locks.extend(attempt.dropped_locks);
+        footprint.was_refused_a_lock |= attempt.was_refused_a_lock;
     }
 }

@@ -160,7 +160,11 @@ impl Queue {
             match entry.state {
                 State::Queued(..) => counts.ready += 1,
                 State::Running(_) => counts.running += 1,
-                State::Sleeping(..) if entry.failures > 0 => counts.backing_off += 1,
+                State::Sleeping(until, ticket)
+                    if matches!(self.timers.get(&(until, ticket)), Some((_, Cause::Retry))) =>
+                {
+                    counts.backing_off += 1;
+                }
                 State::Sleeping(..) | State::Idle => {}
             }
         }
@@ -228,15 +232,19 @@ impl Queue {
     pub fn finish(&mut self, work: &Work, verdict: Verdict, footprint: &Footprint, now: Instant) {
         let Some(entry) = self.entries.get_mut(work) else { return };
         let State::Running(mut causes) = std::mem::take(&mut entry.state) else { return };
-        entry.failures =
-            if matches!(verdict, Verdict::Failed) { entry.failures.saturating_add(1) } else { 0 };
+        let has_failed = matches!(verdict, Verdict::Failed);
+        if has_failed {
+            entry.failures = entry.failures.saturating_add(1);
+        } else if !footprint.was_refused_a_lock {
+            entry.failures = 0;
+        }
         let failures = entry.failures;
         self.running -= 1;
         self.lanes.entry(work.plugin.clone()).and_modify(|lane| lane.running -= 1);
 
         causes.retain(|cause| {
             let Cause::Change(stamp) = cause else { return true };
-            let is_own_and_failed = failures > 0 && footprint.writes.contains(stamp);
+            let is_own_and_failed = has_failed && footprint.writes.contains(stamp);
             !is_own_and_failed && !footprint.is_dropped_lock(&stamp.kind, &stamp.key)
         });
         match (causes.into_iter().min_by_key(Cause::priority), verdict) {

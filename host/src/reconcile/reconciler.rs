@@ -17,7 +17,7 @@ use super::queue::{Cause, Counts, Verdict};
 use super::scheduler::Scheduler;
 use super::serving::{Followed, Serving, dry_world, rehearse};
 use super::shadow::Shadow;
-use super::{Assessment, Depth, Explanation, Recording, Routing, Subject, Version, Work};
+use super::{Assessment, Depth, Explanation, Policy, Recording, Routing, Subject, Version, Work};
 use crate::cluster::{Api, Brake, Cache, PluginClient, Watch, install_crds};
 use crate::model::{Code, Failure, Footprint, Kind};
 use crate::sandbox::INSTANCES;
@@ -91,10 +91,7 @@ impl Reconciler {
                     Err(_) => {}
                 }
             }
-            // A kind that the operator has not granted is refused when it is read, with what to grant.
-            let others =
-                version.manifest.watches.iter().filter_map(|other| client.watch(&other.kind(), &access).ok());
-            others.for_each(|watch| watch.start());
+            version.manifest.watches.iter().for_each(|other| client.watch_ahead(&other.kind(), &access));
         }
 
         let concurrency =
@@ -153,8 +150,8 @@ impl Reconciler {
     }
 
     /// Returns why a CRD could not be installed or updated.
-    pub async fn install_crds(&self, name: &str, version: &Version) -> Option<String> {
-        install_crds(&self.api, name, &version.manifest.crds).await
+    pub async fn install_crds(&self, name: &str, version: &Version, policy: &Policy) -> Option<Failure> {
+        install_crds(&self.api, name, &version.manifest.crds, &version.mandate(policy).access).await
     }
 
     /// A kind that the stable version reconciles, and that the candidate needs at an API version

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::live::Input;
 use super::{Identity, Version};
-use crate::model::{FailedWrite, Kind, Outcome, Plan, Redactor, Shared, Write, title};
+use crate::model::{FailedWrite, Kind, Outcome, Plan, Redactor, Shared, Write, parsed_weight, title};
 use crate::sandbox::{Answer, Chance, Fault, Question};
 
 const FORMAT: u32 = 1;
@@ -162,7 +162,7 @@ impl Recording {
             Answer::Pem(pem) => question.size() + pem.len(),
             _ => question.size(),
         };
-        let ending = serde_json::to_vec(&self.ending).map_or(0, |json| json.len());
+        let ending = serde_json::to_vec(&self.ending).map_or(0, |json| parsed_weight(&json));
         self.object.0.size() + self.exchanges.iter().map(exchange).sum::<usize>() + ending
     }
 }

@@ -4,7 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Work;
-use crate::model::{Change, Dependency, Key, Kind, Subject};
+use crate::model::{Change, Dependency, Key, Kind, Probe, Subject};
+
+// A read set outlives its pass, and is searched at every change. Past these it loses detail, which
+// can only add wake-ups.
+const MOST_ON_A_SHELF: usize = 16;
+const HEAVIEST_READ_SET: usize = 256 << 10;
 
 /// Where in a kind a dependency is filed, so that a change looks at few of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,29 +34,41 @@ fn shelf_of(dependency: &Dependency) -> Shelf {
 #[derive(Default)]
 pub struct WakeIndex {
     readers: HashMap<Shelf, HashSet<Work>>,
-    read_sets: HashMap<Work, HashMap<Shelf, Vec<Dependency>>>,
+    read_sets: HashMap<Work, ReadSet>,
+}
+
+#[derive(Default)]
+struct ReadSet {
+    shelves: HashMap<Shelf, Vec<Dependency>>,
+    weight: usize,
 }
 
 impl WakeIndex {
     pub fn add(&mut self, work: &Work, dependency: Dependency) {
+        let read_set = self.read_sets.entry(work.clone()).or_default();
+        let weight = dependency.weight();
+        let dependency =
+            if read_set.weight + weight > HEAVIEST_READ_SET { dependency.widened() } else { dependency };
         let shelf = shelf_of(&dependency);
         self.readers.entry(shelf.clone()).or_default().insert(work.clone());
-        let read_set = self.read_sets.entry(work.clone()).or_default();
-        let filed = read_set.entry(shelf).or_insert_with(|| Vec::with_capacity(1));
-        if filed.last() != Some(&dependency) {
+        let filed = read_set.shelves.entry(shelf).or_insert_with(|| Vec::with_capacity(1));
+        if filed.len() >= MOST_ON_A_SHELF {
+            *filed = vec![dependency.without_detail()];
+        } else if !filed.contains(&dependency) {
+            read_set.weight += weight;
             filed.push(dependency);
         }
     }
 
     pub fn forget(&mut self, work: &Work) {
-        for shelf in self.read_sets.remove(work).unwrap_or_default().into_keys() {
+        for shelf in self.read_sets.remove(work).unwrap_or_default().shelves.into_keys() {
             self.unshelve(work, &shelf);
         }
     }
 
     pub fn forget_object(&mut self, work: &Work, kind: &Kind, key: &Key) {
         let shelf = (kind.clone(), Slot::Object(key.clone()));
-        self.read_sets.get_mut(work).map(|read_set| read_set.remove(&shelf));
+        self.read_sets.get_mut(work).map(|read_set| read_set.shelves.remove(&shelf));
         self.unshelve(work, &shelf);
     }
 
@@ -79,12 +96,17 @@ impl WakeIndex {
             Slot::Lists(Some(delta.key.namespace.clone())),
             Slot::Lists(None),
         ];
+        let [old, new] = [&delta.old, &delta.new].map(|object| object.as_deref().map(Probe::new));
         let mut woken = Vec::new();
         for shelf in slots.map(|slot| (kind.clone(), slot)) {
             let is_concerned = |work: &&Work| {
-                let mut filed =
-                    self.read_sets.get(*work).and_then(|read_set| read_set.get(&shelf)).into_iter().flatten();
-                filed.any(|dependency| dependency.is_changed_by(delta))
+                let mut filed = self
+                    .read_sets
+                    .get(*work)
+                    .and_then(|read_set| read_set.shelves.get(&shelf))
+                    .into_iter()
+                    .flatten();
+                filed.any(|dependency| dependency.is_changed_by(old.as_ref(), new.as_ref()))
             };
             woken.extend(self.readers.get(&shelf).into_iter().flatten().filter(is_concerned).cloned());
         }
@@ -140,6 +162,22 @@ mod tests {
         assert!(wakes(list("ns"), labelled("1"), labelled("0")));
         assert!(!wakes(list("ns"), labelled("0"), labelled("2")));
         assert!(!wakes(list("elsewhere"), labelled("0"), labelled("1")));
+    }
+
+    #[test]
+    fn an_endless_read_set_stays_small_and_loses_no_wake_up() {
+        let on_field = |name: &str, field| on(name, Some(Fields::of(&[&format!("/spec/{field}")])));
+        let many_fields = (0..1000).map(|field| on_field("w", field));
+        let many_objects = (0..10_000).map(|name| on_field(&name.to_string(), 0)).chain([on_field("w", 0)]);
+        for reads in [many_fields.collect::<Vec<_>>(), many_objects.collect()] {
+            let (mut index, work) = (WakeIndex::default(), Work::example("p", "reader"));
+            reads.into_iter().for_each(|read| index.add(&work, read));
+            assert!(index.read_sets[&work].shelves.values().map(Vec::len).sum::<usize>() < 500);
+
+            let at = |version| Some(Object::example("w", "u", version, json!({"spec": {"0": version}})));
+            let delta = Delta { key: Key::new("ns", "w"), old: at(1), new: at(2) };
+            assert!(index.woken_by(&Change::Object(&Object::example_kind(), &delta)).contains(&work));
+        }
     }
 
     #[test]

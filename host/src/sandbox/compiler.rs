@@ -131,7 +131,7 @@ pub fn serve_compile(memory_bytes: u64, seconds: u64) -> anyhow::Result<()> {
     lower_limit(Resource::Cpu, seconds.saturating_add(1).saturating_mul(processors))?;
     lower_limit(Resource::Core, 0)?;
     // Passes come first.
-    let _ = rustix::process::nice(10);
+    let _ = rustix::process::nice(4);
     // Elsewhere this limit is refused, or leaves out what an allocator maps.
     if cfg!(target_os = "linux") {
         lower_limit(Resource::Data, memory_bytes)?;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use tracing::warn;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine, PoolingAllocationConfig};
 
@@ -30,7 +31,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// `program` is run as `program compile`, and must then call [`super::serve_compile`].
     pub fn new(program: PathBuf, cache_dir: Option<PathBuf>) -> anyhow::Result<Self> {
-        let engine = Engine::new(code_config().allocation_strategy(pool())).map_err(describe)?;
+        let engine = Engine::new(code_config().allocation_strategy(pool())).or_else(|error| {
+            // The pool reserves 2 TiB of address space, which a ulimit or a 39-bit kernel refuses.
+            warn!(error = format!("{error:#}"), "cannot pool instances, so passes will be slower");
+            Engine::new(&code_config())
+        });
+        let engine = engine.map_err(describe)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(describe)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |instance| instance).map_err(describe)?;

@@ -10,7 +10,7 @@ use super::bindings::{Plugin, PluginPre};
 use super::fault::parse;
 use super::instance::Instance;
 use super::{Fault, Sandbox, World};
-use crate::model::{Limits, Manifest, Outcome, Plan, Redactor, Request};
+use crate::model::{Limits, Manifest, Outcome, Plan, Redactor, Request, parsed_weight};
 use crate::telemetry::shorten;
 
 /// The least that one call may carry out of a guest: a manifest holds whole CRDs.
@@ -105,6 +105,9 @@ impl Guest {
             info!(target: "capstan::guest", text = output, "plugin output");
         }
         match result {
+            Ok(Some(Ok(answer))) if parsed_weight(&answer) as u64 > limits.memory.as_u64() => {
+                Err(Fault::size_limit("memory", limits.memory))
+            }
             Ok(Some(Ok(answer))) => Ok((answer, plan)),
             Ok(Some(Err(error))) => Err(explain(error, &output)),
             Ok(None) => Err(Fault::limit("cpuTime", limits.cpu_time)),

@@ -11,7 +11,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::bindings::types;
 use super::cpu::Meter;
 use super::{Answer, Chance, Fault, Question, World};
-use crate::model::{Failure, Limits, Plan};
+use crate::model::{Failure, Limits, Plan, parsed_weight};
 
 const MOST_WASI_HANDLES: usize = 1024;
 
@@ -75,11 +75,17 @@ impl Instance {
         self.world.clone().ok_or(Fault::NoWorld)
     }
 
-    /// Puts a question to the world, and pays for it. It is kept for a recording, so it counts as read.
+    /// What the host keeps for a guest counts as the guest's memory.
+    pub fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+        spend(&mut self.used.memory, bytes, "memory", self.limits.memory)
+    }
+
+    /// Puts a question to the world, and pays for it. It is kept for a recording.
     pub async fn ask(&mut self, call: &str, request: Vec<u8>) -> Result<(Arc<Question>, Answer), Fault> {
         let world = self.enter()?;
-        spend(&mut self.used.read, request.len(), "readSize", self.limits.read_size)?;
+        self.hold(parsed_weight(&request))?;
         let question = Arc::new(Question::parse(call, request)?);
+        self.hold(question.fields_weight())?;
         let (answer, time) = world.ask(&question).await;
         self.cpu.charge(time);
         if self.cpu.used() > self.limits.cpu_time {
@@ -116,7 +122,7 @@ impl WasiView for Instance {
 /// that the error names the limit and not whatever the guest's allocator does next.
 impl ResourceLimiter for Instance {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        spend(&mut self.used.memory, desired.saturating_sub(current), "memory", self.limits.memory)?;
+        self.hold(desired.saturating_sub(current))?;
         Ok(true)
     }
 

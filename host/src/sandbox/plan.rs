@@ -9,7 +9,7 @@ use super::bindings::plan::Host;
 use super::bindings::types::Json;
 use super::fault::parse;
 use super::instance::{Instance, spend};
-use crate::model::{Event, EventType, Kind, Lock, Operation, Options, Target, Write};
+use crate::model::{Event, EventType, Kind, Lock, Operation, Options, Target, Write, parsed_weight};
 
 type Staged = wasmtime::Result<()>;
 
@@ -90,6 +90,7 @@ impl Instance {
 
     fn take<T: DeserializeOwned>(&mut self, what: &'static str, json: &[u8]) -> Result<T, Fault> {
         self.weigh(json)?;
+        self.hold(parsed_weight(json))?;
         parse(what, json)
     }
 

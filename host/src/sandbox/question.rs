@@ -7,7 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Fault;
 use super::fault::parse;
-use crate::model::{Acquisition, Failure, GetQuery, KindInfo, KindQuery, ListQuery, Lock, Redactor, Shared};
+use crate::model::{
+    Acquisition, Failure, GetQuery, KindInfo, KindQuery, ListQuery, Lock, Redactor, Shared, parsed_weight,
+};
 use crate::outbound::keys::{KeyRequest, SignRequest};
 
 /// A query stays in the read set, beyond the pass.
@@ -50,8 +52,17 @@ impl Question {
         Ok(Self { call: call.to_owned(), request, ask })
     }
 
+    pub(super) fn fields_weight(&self) -> usize {
+        match &self.ask {
+            Ask::Get(GetQuery { fields: Some(fields), .. })
+            | Ask::List(ListQuery { fields: Some(fields), .. }) => fields.weight(),
+            _ => 0,
+        }
+    }
+
+    /// Roughly its size in memory.
     pub fn size(&self) -> usize {
-        self.request.len()
+        parsed_weight(self.request.as_bytes()) + self.fields_weight()
     }
 }
 

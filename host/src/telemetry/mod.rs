@@ -4,11 +4,28 @@ use std::error::Error;
 use std::io::{IsTerminal, stderr};
 
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum LogFormat {
     Text,
     Json,
+}
+
+/// Takes a level, or directives such as `info,capstan=debug`.
+pub fn parse_filter(text: &str) -> anyhow::Result<EnvFilter> {
+    let directives: Vec<_> =
+        text.split(',').map(str::trim).filter(|directive| !directive.is_empty()).collect();
+    // Any other word would pass for a target's name, and so hide every line.
+    let is_plain =
+        |word: &str| word.parse::<LevelFilter>().is_ok() || word.contains(['=', ':']) || word == "capstan";
+    if let Some(word) = directives.iter().find(|word| !is_plain(word)) {
+        anyhow::bail!("{word:?} is not error, warn, info, debug, trace or TARGET=LEVEL");
+    }
+    let has_level = directives.iter().any(|word| word.parse::<LevelFilter>().is_ok());
+    // kube logs each failed request as an error, and we report those with their context.
+    let defaults = ["kube_client::client::builder=off"].into_iter().chain((!has_level).then_some("info"));
+    Ok(EnvFilter::try_new(defaults.chain(directives).collect::<Vec<_>>().join(","))?)
 }
 
 pub fn init(format: LogFormat, filter: EnvFilter) {
@@ -41,4 +58,19 @@ pub fn shorten(text: &str, bytes: usize) -> String {
         return text.to_owned();
     }
     format!("{}...", &text[..text.floor_char_boundary(bytes.saturating_sub(3))])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_replaces_the_default_and_a_misspelt_one_is_refused() {
+        let level = |text| parse_filter(text).ok().and_then(|filter| filter.max_level_hint());
+        assert_eq!(
+            [level(""), level("warn"), level("capstan=debug")],
+            [LevelFilter::INFO, LevelFilter::WARN, LevelFilter::DEBUG].map(Some)
+        );
+        assert_eq!(level("warning"), None);
+    }
 }

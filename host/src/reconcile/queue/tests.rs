@@ -133,7 +133,7 @@ fn letting_go_of_a_lock_does_not_wake_the_pass_that_did_it() {
     bench.queue.finish(
         &work,
         DONE,
-        &Footprint { writes: vec![stamp(1)], dropped_locks: vec![stamp(1).key] },
+        &Footprint { writes: vec![stamp(1)], dropped_locks: vec![stamp(1).key], ..Footprint::default() },
         bench.now,
     );
     assert_eq!(bench.next(), None);
@@ -161,4 +161,18 @@ fn a_closed_lane_keeps_its_work_and_is_removed_only_when_no_pass_runs() {
     assert_eq!([objects, ready, running, backing_off], [2, 1, 0, 1]);
     assert_eq!(bench.queue.remove_lane("p").map(|work| work.len()), Some(2));
     assert!(bench.queue.entries.is_empty() && bench.queue.timers.is_empty());
+}
+
+#[test]
+fn waiting_for_a_lock_does_not_reset_the_backoff() {
+    let (mut bench, work) = Bench::running();
+    let waited = Footprint { was_refused_a_lock: true, ..Footprint::default() };
+    for at_least in [50, 100, 200, 400] {
+        bench.finish(&work, Verdict::Failed);
+        assert!(bench.sleep() >= Duration::from_millis(at_least));
+        bench.next();
+        bench.queue.finish(&work, DONE, &waited, bench.now);
+        bench.wake("p", "a", Cause::Timer);
+        bench.next();
+    }
 }

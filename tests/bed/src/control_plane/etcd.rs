@@ -24,7 +24,7 @@ impl Etcd {
         let mut command = Command::new(program);
         command
             .env_clear()
-            .args(["--name", &name, "--data-dir", "etcd", "--unsafe-no-fsync"])
+            .args(["--name", &name, "--data-dir", &name, "--unsafe-no-fsync"])
             .args(["--listen-client-urls", &url, "--advertise-client-urls", &url])
             .args(["--listen-peer-urls", "http://127.0.0.1:0"])
             // A lone member still waits out one election.

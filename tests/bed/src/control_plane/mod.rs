@@ -85,6 +85,12 @@ impl ControlPlane {
         expect(self.run_api_server().await);
     }
 
+    /// Gives a stopped API server an empty etcd, as restoring a very old backup would.
+    pub async fn replace_etcd(&mut self) {
+        assert!(self.api_server.lock().unwrap().is_none(), "stop the API server first");
+        self.etcd = expect(Etcd::start(&expect(Assets::find()).etcd, &self.scratch).await);
+    }
+
     /// Discards etcd's history. The API server's own watch cache lasts until it is restarted.
     pub async fn compact_etcd(&self) {
         self.assert_private("compact_etcd");

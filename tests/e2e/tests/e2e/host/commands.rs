@@ -12,7 +12,7 @@ fn capstan(cache: &Path, command: &str, args: &[&str]) -> Result<String, String>
     let mut capstan = Command::new(capstan_binary());
     let output = capstan
         .env_clear()
-        .env("KUBECONFIG", cache.join("absent"))
+        .env("KUBECONFIG", cache.join("kubeconfig"))
         .args([command, "--cache-dir"])
         .arg(cache)
         .args(args)
@@ -80,10 +80,20 @@ fn a_mistake_on_the_command_line_names_its_cause() {
         ("inspect", vec!["absent.wasm"], "absent.wasm is refused: cannot read it: No such file"),
         ("crds", vec![folder], "not a regular file"),
         ("run", vec!["--plugins", "absent"], "cannot read absent: No such file"),
+        ("run", vec!["--plugins", folder, "--log-level", "warning"], "is not error, warn"),
         ("run", vec!["--plugins", folder], "found no cluster"),
         ("run", vec!["--plugins", folder, "--namespace", "a/b"], "not a namespace's name"),
     ] {
         let error = capstan(scratch.path(), command, &args).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_broken_kubeconfig_is_not_quoted() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("kubeconfig"), "users:\n- user:\n    token: hunter2\n   name: [\n")
+        .unwrap();
+    let error = capstan(scratch.path(), "run", &["--plugins", scratch.path().to_str().unwrap()]).unwrap_err();
+    assert!(error.contains("line 4") && !error.contains("hunter2"), "{error}");
 }

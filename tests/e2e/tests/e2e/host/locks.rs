@@ -118,3 +118,20 @@ async fn a_pass_that_takes_a_lock_and_writes_nothing_does_not_wake_itself_for_ev
     assert!(stage.host.passes(&stage.namespace, "a") <= 4);
     assert_eq!(stage.holder().await, None);
 }
+
+#[tokio::test]
+async fn a_lock_that_another_pass_has_been_granted_is_not_given_back() {
+    let (stage, _) = Stage::with_holders().await;
+    // It takes the lock, and then waits for a list that the proxy holds, and then traps.
+    stage.proxy.hold_requests(|request| request.path.ends_with("/secrets"));
+    let steps = [step("acquire", [lock("a")]), step("get", [secret("s")]), step("panic", [json!("oops")])];
+    stage.script("first", json!(steps)).await;
+    eventually("its read", async || !stage.proxy.held_requests().is_empty()).await;
+    assert_eq!(
+        stage.answers_to("second", json!([step("acquire", [lock("a")])])).await[0]["ok"]["acquired"],
+        true
+    );
+    stage.proxy.release_requests();
+    eventually("its trap", async || stage.host.passes(&stage.namespace, "first") > 0).await;
+    assert_eq!(stage.requests("DELETE", "/configmaps/lock").len(), 0);
+}

@@ -55,6 +55,11 @@ async fn each_misbehaviour_is_stopped_by_name_while_etcdadm_keeps_working() {
         ("panic", step("panic", [json!("out of ideas")]), "out of ideas"),
         ("long-plan", repeat(1000, "delete", json!([config_map("m")])), "limits.planWrites"),
         ("heavy-plan", repeat(100, "create", json!([heavy])), "limits.planSize"),
+        (
+            "dense-plan",
+            repeat(40, "patch", json!([config_map("m"), {"a": vec![json!({"": 0}); 10_000]}])),
+            "limits.memory",
+        ),
         ("log-flood", repeat(u64::MAX >> 12, "log", json!(["debug", ""])), "limits.logSize"),
         ("output-flood", repeat(u64::MAX >> 12, "print", json!(["x".repeat(1000)])), "limits.logSize"),
         ("invalid-json", step("create", [json!({"raw": "{\"kind\":"})]), "invalid object: not JSON"),

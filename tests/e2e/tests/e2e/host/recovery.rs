@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use capstan_testbed::{ControlPlane, Host, eventually};
+use capstan_testbed::{ControlPlane, Host, eventually, fixtures};
 use serde_json::{Value, json};
 
 use super::misbehaviour::bootstrap_a_member;
@@ -19,11 +19,12 @@ async fn the_host_catches_up_after_a_restart_and_an_expired_watch_and_then_goes_
     stage.expect(&reader, "/1/ok/metadata/name", json!("deleted")).await;
 
     // A watch that merely breaks resumes, with no list.
-    let lists = stage.requests("GET", "/configmaps").len();
+    let lists = || stage.requests("GET", "/configmaps").iter().filter(|list| list.query != "limit=1").count();
+    let before = lists();
     stage.proxy.cut_watches();
     stage.api.patch(&changed, json!({"data": {"k": "1"}})).await;
     stage.expect(&reader, "/0/ok/data/k", json!("1")).await;
-    assert_eq!(stage.requests("GET", "/configmaps").len(), lists);
+    assert_eq!(lists(), before);
 
     stage.proxy.refuse_connections();
     stage.api.patch(&changed, json!({"data": {"k": "2"}})).await;
@@ -68,6 +69,29 @@ async fn a_host_outlasts_an_api_server_that_is_down_at_its_start_and_again_later
         plane.stop_api_server();
     }
     assert!(host.terminate().await.success());
+}
+
+#[tokio::test]
+async fn the_host_notices_that_etcd_was_restored_to_an_earlier_state() {
+    let mut plane = ControlPlane::start().await;
+    let stage = Stage::on(&plane, |host, _| host).await;
+    let counter = stage.config_map("m", json!({})).await;
+    for count in 0..300 {
+        stage.api.patch(&counter, json!({"data": {"k": count.to_string()}})).await;
+    }
+    stage.settle().await;
+
+    plane.stop_api_server();
+    plane.replace_etcd().await;
+    plane.start_api_server().await;
+    stage
+        .api
+        .create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": stage.namespace}}))
+        .await;
+    stage.api.install_crd(fixtures::open_crd(TEST_API, "Script")).await;
+    stage.config_map("m", json!({"k": "restored"})).await;
+    let reader = stage.script("reader", json!([step("get", [config_map("m")])])).await;
+    stage.expect(&reader, "/0/ok/data/k", json!("restored")).await;
 }
 
 #[tokio::test]
