@@ -55,7 +55,7 @@ async fn discover(source: &Source) -> Resource {
         };
         // Discovery lags a little behind a CRD. After that, only an aggregated API can appear unseen.
         let is_settled = failure.code == Code::UnknownKind && crds_are_watched && pauses.is_at_longest();
-        report(source, failure, &mut last_failure);
+        report(source, failure, &mut last_failure, &pauses);
         let pause = if is_settled { Duration::from_secs(600) } else { pauses.next() };
         if timeout(pause, crd_changes.changed()).await.is_ok() {
             pauses = Pauses::default();
@@ -93,7 +93,7 @@ async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Fa
                     format!("the API server no longer serves {}", source.kind),
                 );
             }
-            Err(failure) => report(source, failure, &mut last_failure),
+            Err(failure) => report(source, failure, &mut last_failure, &pauses),
         }
         if began.elapsed() > LONGEST_PAUSE {
             pauses = Pauses::default();
@@ -103,16 +103,18 @@ async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Fa
 }
 
 /// Logs a failure unless it repeats the last, and tells readers if they have nothing to read.
-fn report(source: &Source, failure: Failure, last: &mut Option<Failure>) {
+fn report(source: &Source, failure: Failure, last: &mut Option<Failure>, pauses: &Pauses) {
     if last.replace(failure.clone()).as_ref() != Some(&failure) {
         let kind = source.kind.to_string();
         match failure.code {
             Code::UnknownKind => info!(kind, "waiting for a kind that the API server does not serve yet"),
+            Code::Throttled => debug!(kind, error = failure.message, "cannot watch yet"),
             _ => warn!(kind, error = failure.message, "cannot watch; retrying"),
         }
     }
     let is_synced = source.state.borrow().synced;
-    if !is_synced {
+    // Readers wait out a brief failure, such as a server whose own cache is still filling.
+    if !is_synced && (!failure.code.is_transient() || pauses.is_at_longest()) {
         source.state.send_modify(|state| state.problem = Some(failure));
     }
 }
