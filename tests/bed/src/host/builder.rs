@@ -16,6 +16,8 @@ use crate::{Proxy, Wasm, capstan_binary, compile_cache, plugin_path};
 pub struct HostBuilder {
     kubeconfig: PathBuf,
     cache_dir: PathBuf,
+    /// Where the plugin and data folders are, if not in the host's own scratch.
+    home: Option<PathBuf>,
     plugins: Vec<String>,
     files: Vec<(String, Vec<u8>)>,
     args: Vec<OsString>,
@@ -27,6 +29,7 @@ impl HostBuilder {
         Self {
             kubeconfig: kubeconfig.to_owned(),
             cache_dir: compile_cache(),
+            home: None,
             plugins: vec![],
             files: vec![],
             args: vec![],
@@ -75,6 +78,12 @@ impl HostBuilder {
         self
     }
 
+    /// Uses another host's plugin folder and data folder. That host must not be dropped first.
+    pub fn folders_of(mut self, other: &Host) -> Self {
+        self.home = Some(other.home());
+        self
+    }
+
     pub fn through(self, proxy: &Proxy) -> Self {
         self.kubeconfig(proxy.kubeconfig())
     }
@@ -97,8 +106,8 @@ impl HostBuilder {
 
     fn lay_out(&self) -> Result<Scratch> {
         let scratch = Scratch::new()?;
-        let folder = scratch.path().join(PLUGINS);
-        fs::create_dir(&folder)?;
+        let folder = self.home(&scratch).join(PLUGINS);
+        fs::create_dir_all(&folder)?;
         for plugin in &self.plugins {
             fs::copy(plugin_path(plugin), folder.join(format!("{plugin}.wasm")))?;
         }
@@ -108,18 +117,22 @@ impl HostBuilder {
         Ok(scratch)
     }
 
-    pub(super) fn command(&self, scratch: &Path) -> Command {
+    pub(super) fn home(&self, scratch: &Scratch) -> PathBuf {
+        self.home.clone().unwrap_or_else(|| scratch.path().to_owned())
+    }
+
+    pub(super) fn command(&self, scratch: &Scratch) -> Command {
         // Tests wait for info lines and count passes, so the caller's filter only adds to these.
         let extra = env::var("RUST_LOG").unwrap_or_default();
         let mut command = Command::new(capstan_binary());
         command
             .args(["run", "--log-format", "json", "--plugins"])
-            .arg(scratch.join(PLUGINS))
+            .arg(self.home(scratch).join(PLUGINS))
             .arg("--cache-dir")
             .arg(&self.cache_dir)
             .args(&self.args)
             .env("KUBECONFIG", &self.kubeconfig)
-            .env("CAPSTAN_DATA_DIR", scratch.join(DATA))
+            .env("CAPSTAN_DATA_DIR", self.home(scratch).join(DATA))
             .env(
                 "RUST_LOG",
                 format!("info,capstan=info,capstan::reconcile=debug,{extra}").trim_end_matches(','),

@@ -43,7 +43,7 @@ struct Run {
 impl Run {
     fn start(settings: &HostBuilder, scratch: &Scratch, log: &Log) -> Result<Self> {
         let (output, pipe) = io::pipe()?;
-        let mut command = settings.command(scratch.path());
+        let mut command = settings.command(scratch);
         let process = scratch.spawn(command.stdout(pipe.try_clone()?).stderr(pipe))?;
         Ok(Self { process: Mutex::new(process), first_line: log.len(), reader: log.follow(output) })
     }
@@ -60,12 +60,12 @@ impl Host {
     }
 
     pub fn plugins_dir(&self) -> PathBuf {
-        self.scratch.path().join(PLUGINS)
+        self.home().join(PLUGINS)
     }
 
     /// Its `--data-dir`, which outlasts a restart.
     pub fn data_dir(&self) -> PathBuf {
-        self.scratch.path().join(DATA)
+        self.home().join(DATA)
     }
 
     pub fn pid(&self) -> u32 {
@@ -132,13 +132,13 @@ impl Host {
         &self,
         mut next: usize,
         what: &str,
-        matches: impl Fn(&LogLine) -> bool,
+        mut matches: impl FnMut(&LogLine) -> bool,
     ) -> LogLine {
         eventually(format!("the host to log {what}"), async || {
             let ended = self.run.reader.is_finished();
             let lines = self.log.since(next);
             next += lines.len();
-            let found = lines.into_iter().find(&matches);
+            let found = lines.into_iter().find(&mut matches);
             assert!(
                 found.is_some() || !ended,
                 "the host ended ({:?}) before it logged {what}",
@@ -164,6 +164,10 @@ impl Host {
 
     async fn wait_until_started(&self) {
         self.wait_for_log("its start", |line| line.message() == "host started").await;
+    }
+
+    fn home(&self) -> PathBuf {
+        self.settings.home(&self.scratch)
     }
 
     fn exit_status(&self) -> Option<ExitStatus> {

@@ -1,3 +1,4 @@
 mod etcdadm;
 mod host;
 mod rke2;
+mod rollout;
