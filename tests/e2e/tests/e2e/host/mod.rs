@@ -2,6 +2,7 @@
 
 mod commands;
 mod definitions;
+mod frozen;
 mod locks;
 mod misbehaviour;
 mod reads;
