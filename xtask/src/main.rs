@@ -1,10 +1,11 @@
-//! `cargo xtask`: the project's build, test and demo commands. It has no dependencies, so that it
-//! starts at once.
+//! `cargo xtask`: the project's build, test, demo and benchmark commands. It has no dependencies, so
+//! that it starts at once.
 
 mod guests;
 mod workspace;
 
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
@@ -14,9 +15,10 @@ use workspace::{Result, Workspace, output, run};
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  demo         Bootstrap a three-member etcd cluster on a throwaway control plane
+  demo         Bootstrap etcd on a throwaway control plane, swap the plugin, and roll it back
   test [NAME]  Run every test, or one provider's, or those with NAME in their name
-  build        Make target/release/capstan and plugins/*.wasm";
+  build        Make target/release/capstan and plugins/*.wasm
+  bench        Measure swaps on a release build of the host";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -26,6 +28,7 @@ fn main() -> ExitCode {
         ["test"] => test(&workspace, None),
         ["test", name] if !name.starts_with('-') => test(&workspace, Some(name)),
         ["build"] => build(&workspace),
+        ["bench"] => bench(&workspace),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -48,11 +51,25 @@ fn demo(workspace: &Workspace) -> Result {
     let mut providers = Guest::providers(workspace)?;
     providers.retain(|provider| provider.name == "etcdadm");
     guests::build(workspace, &providers)?;
+    become_program(workspace, "capstan-demo", &[])
+}
+
+fn bench(workspace: &Workspace) -> Result {
+    guests::build(workspace, &Guest::providers(workspace)?)?;
+    guests::build(workspace, &Guest::for_tests(workspace)?)?;
+    let host = build_release_host(workspace)?;
+    become_program(workspace, "capstan-bench", &[("CAPSTAN_BIN", &host)])
+}
+
+/// The program takes this process's place, so that Ctrl-C ends nothing before it has cleaned up.
+fn become_program(workspace: &Workspace, name: &str, variables: &[(&str, &Path)]) -> Result {
     // Always the whole workspace: another selection has other features, and compiles Wasmtime again.
     run(workspace.cargo("build").args(["--workspace", "--bins"]))?;
-    // The demo takes this process's place, so that Ctrl-C ends nothing before it has cleaned up.
-    let program = workspace.target.join("debug/capstan-demo");
-    let error = Command::new(&program).env("CARGO_TARGET_DIR", &workspace.target).exec();
+    let program = workspace.target.join("debug").join(name);
+    let error = Command::new(&program)
+        .env("CARGO_TARGET_DIR", &workspace.target)
+        .envs(variables.iter().copied())
+        .exec();
     Err(format!("could not start {}: {error}", program.display()).into())
 }
 
@@ -82,8 +99,7 @@ fn test(workspace: &Workspace, name: Option<&str>) -> Result {
 fn build(workspace: &Workspace) -> Result {
     let providers = Guest::providers(workspace)?;
     guests::build(workspace, &providers)?;
-    run(workspace.cargo("build").args(["--release", "--package", "capstan"]))?;
-    println!("{}", workspace.target.join("release/capstan").display());
+    println!("{}", build_release_host(workspace)?.display());
 
     let folder = workspace.root.join("plugins");
     fs::create_dir_all(&folder)?;
@@ -97,4 +113,9 @@ fn build(workspace: &Workspace) -> Result {
         println!("{}", plugin.display());
     }
     Ok(())
+}
+
+fn build_release_host(workspace: &Workspace) -> Result<PathBuf> {
+    run(workspace.cargo("build").args(["--release", "--package", "capstan"]))?;
+    Ok(workspace.target.join("release/capstan"))
 }

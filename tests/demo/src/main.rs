@@ -1,4 +1,7 @@
-//! Bootstraps a three-member etcd cluster through the sandboxed etcdadm plugin, and tells the story.
+//! Bootstraps a three-member etcd cluster through the sandboxed etcdadm plugin, swaps the plugin,
+//! and tells the story.
+
+mod rollout;
 
 use std::process::ExitCode;
 
@@ -44,8 +47,7 @@ async fn demo() -> Result<()> {
     println!("\nApplying Cluster demo, with three Machines and their EtcdadmConfigs");
     let cluster = api.create(fixtures::cluster(NAMESPACE, "demo")).await;
     for member in MEMBERS {
-        let config = api.create(fixtures::etcdadm_config(&cluster, member)).await;
-        api.create(fixtures::machine(&cluster, &config)).await;
+        add_member(api, &cluster, member).await;
     }
     let configs = configs_once(api, "one member to have data and the others to wait", |configs| {
         configs.iter().any(is_ready) && configs.iter().all(|it| is_ready(it) || reason_to_wait(it).is_some())
@@ -65,7 +67,13 @@ async fn demo() -> Result<()> {
     for config in &waiting {
         show_data(api, config).await?;
     }
-    Ok(())
+    rollout::swap_and_roll_back(api, &host, &cluster).await
+}
+
+async fn add_member(api: &Api, cluster: &Value, member: &str) -> Value {
+    let config = api.create(fixtures::etcdadm_config(cluster, member)).await;
+    api.create(fixtures::machine(cluster, &config)).await;
+    config
 }
 
 async fn configs_once(api: &Api, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
