@@ -31,6 +31,11 @@ impl Diff {
         let (api, loaded) = (Api::from_environment().await?, self.sandbox.load(&self.file).await?);
         let report =
             preview(api, self.scope.into(), &loaded.version, &loaded.policy, self.ignore_status).await?;
+        if report.equal == 0 && report.findings.is_empty() {
+            eprintln!(
+                "warning: found no object to reconcile; check the cluster, --namespace and --watch-filter"
+            );
+        }
         self.output.print(&report, output::report)?;
         Ok(exit_code(report.findings.iter().map(|finding| finding.result)))
     }

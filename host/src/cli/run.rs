@@ -68,6 +68,17 @@ impl Run {
         ];
         let data = DataDir::open(self.data.data_dir, &served.join("\n"))?;
 
+        let mut stop = std::pin::pin!(async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        });
+        tokio::select! {
+            locked = data.lock() => locked.context("cannot lock the data folder")?,
+            () = &mut stop => return Ok(()),
+        }
+
         let (socket, reconciler) = (data.socket(), Arc::new(Reconciler::new(api, scope, failures)));
         let folder = Arc::new(Folder::open(plugins, self.sandbox.start()?, reconciler.clone(), data));
         let server = Server::start(socket.clone(), folder.clone(), reconciler.clone());
@@ -79,12 +90,6 @@ impl Run {
             }
         }
 
-        let stop = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        };
         tokio::select! {
             () = reconciler.run(stop) => Ok(()),
             panic = folder.serve() => bail!("the host can no longer follow its plugins: {panic}"),

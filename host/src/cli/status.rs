@@ -47,7 +47,7 @@ fn details(plugin: &PluginStatus) -> String {
         "  ",
         [
             ("Suspended", Vec::from_iter(plugin.suspended.clone())),
-            ("Candidate", Vec::from_iter(plugin.candidate.as_ref().map(|it| it.digest.clone()))),
+            ("Promote with", Vec::from_iter(plugin.promote.clone())),
             ("Held", Vec::from_iter(plugin.reason.clone())),
             ("Problem", Vec::from_iter(plugin.problem.clone())),
             (

@@ -26,7 +26,7 @@ impl Why {
         let why: admin::Why = self.host.ask(&Request::Why(subject.clone()))?;
         ensure!(
             !why.objects.is_empty(),
-            "no plugin has had a pass over {}/{}; it may not exist, or be outside the host's --namespace or --watch-filter",
+            "no plugin reconciles {}/{}; it may not exist, or be outside the host's --namespace or --watch-filter",
             subject.kind,
             subject.name
         );

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::model::{Code, Failure, Limits};
+use crate::model::{Code, Failure, Key, Kind, Limits};
+
+type Victim = (Kind, Key);
 
 #[derive(Default)]
 pub struct Brake(Mutex<State>);
@@ -17,7 +19,7 @@ struct State {
     tripped: Option<String>,
     budget: usize,
     window: Duration,
-    deletions: VecDeque<Instant>,
+    deletions: VecDeque<(Instant, Victim)>,
 }
 
 impl State {
@@ -58,14 +60,15 @@ impl Brake {
         self.0.lock().check()
     }
 
-    /// Refuses the deletion that would exceed the budget, and everything after it.
-    pub(super) fn count_deletion(&self, now: Instant) -> Result<(), Failure> {
+    /// Refuses the deletion that would exceed the budget, and everything after it. An object counts once.
+    pub(super) fn count_deletion(&self, victim: Victim, now: Instant) -> Result<(), Failure> {
         let mut state = self.0.lock();
         state.check()?;
         let State { budget, window, .. } = *state;
-        while state.deletions.pop_front_if(|at| now.saturating_duration_since(*at) > window).is_some() {}
+        while state.deletions.pop_front_if(|(at, _)| now.saturating_duration_since(*at) > window).is_some() {}
+        state.deletions.retain(|(_, earlier)| *earlier != victim);
         if state.deletions.len() < budget {
-            state.deletions.push_back(now);
+            state.deletions.push_back((now, victim));
         } else {
             state.tripped = Some(format!(
                 "it would have exceeded limits.deletions ({budget} in {window:?}); to resume, set suspend and take it away"
@@ -73,18 +76,39 @@ impl Brake {
         }
         state.check()
     }
+
+    /// For a deletion that the server refused, or that found nothing.
+    pub(super) fn refund(&self, victim: &Victim) {
+        self.0.lock().deletions.retain(|(_, counted)| counted != victim);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn victim(number: u64) -> Victim {
+        (Kind::config_map(), Key::new("ns", &number.to_string()))
+    }
+
+    #[test]
+    fn retries_and_refusals_do_not_use_up_the_budget() {
+        let brake = Brake::default();
+        brake.set(false, &Limits { deletions: 1, ..Limits::default() });
+        let deletes = |number| brake.count_deletion(victim(number), Instant::now()).is_ok();
+        assert!(deletes(1) && deletes(1));
+        brake.refund(&victim(1));
+        assert!(deletes(2) && !deletes(3));
+    }
+
     #[test]
     fn the_budget_refills_with_time_but_a_tripped_brake_waits_for_the_operator() {
         let limits = Limits { deletions: 2, deletion_window: Duration::from_secs(60), ..Limits::default() };
         let (brake, start) = (Brake::default(), Instant::now());
         brake.set(false, &limits);
-        let deletes_at = |seconds| brake.count_deletion(start + Duration::from_secs(seconds)).is_ok();
+        let deletes_at = |seconds: u64| {
+            brake.count_deletion(victim(seconds), start + Duration::from_secs(seconds)).is_ok()
+        };
         assert_eq!([0, 30, 61, 62, 9999].map(deletes_at), [true, true, true, false, false]);
 
         brake.set(false, &limits);

@@ -100,26 +100,32 @@ impl PassClient {
 
     /// Deletes the lock if it names this holder.
     pub(super) async fn release(&self, located: &Located, lock: &Lock) -> Result<(), Failure> {
-        self.remove_if(located, None, |stored| {
+        self.remove_if(located, |stored| {
             lock.holder_in(stored).is_ok_and(|holder| holder == lock.holder.name)
         })
         .await
     }
 
     pub(super) async fn clear(&self, located: &Located) -> Result<(), Failure> {
-        self.remove_if(located, Some(Fields::default()), |_| true).await
+        self.remove_if(located, |_| true).await
     }
 
     async fn remove_if(
         &self,
         located: &Located,
-        fields: Option<Fields>,
         may_remove: impl Fn(&Object) -> bool,
     ) -> Result<(), Failure> {
         for _ in 0..ATTEMPTS {
-            let stored = self.read(located, fields.clone(), false).await?;
+            let stored = self.read(located, None, false).await?;
             let Some(stored) = stored.filter(|stored| may_remove(stored)) else { return Ok(()) };
-            if self.remove_if_unchanged(located, &stored).await? {
+            let removal = self.remove_if_unchanged(located, &stored);
+            // Calling a ConfigMap a lock is no way round the deletion budget.
+            let is_gone = if Lock::is_stored_in(&stored) {
+                removal.await?
+            } else {
+                self.within_budget(located, removal).await?
+            };
+            if is_gone {
                 self.trail.lock().footprint.dropped_locks.push(located.key.clone());
                 return Ok(());
             }

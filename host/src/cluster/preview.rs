@@ -9,7 +9,7 @@ use super::client::Located;
 use super::definitions::Definitions;
 use super::preconditions::Preconditions;
 use super::writer::cached;
-use crate::model::{FailedWrite, Failure, Key, Kind, Operation, Write};
+use crate::model::{Code, FailedWrite, Failure, Key, Kind, Operation, Write};
 
 /// One write, as the object before and after it. `None` is absent.
 pub struct Effect<'a> {
@@ -20,8 +20,9 @@ pub struct Effect<'a> {
 }
 
 impl PassClient {
-    /// Leaves out Events. Nothing fails here that only the API server would refuse.
-    pub async fn preview<'a>(&self, plan: &'a [Write]) -> Result<Vec<Effect<'a>>, FailedWrite> {
+    /// Leaves out Events. Of what the API server would refuse, it foresees only an object that is
+    /// missing or, unless the plan is made `afresh`, already there.
+    pub async fn preview<'a>(&self, plan: &'a [Write], afresh: bool) -> Result<Vec<Effect<'a>>, FailedWrite> {
         let mut effects: Vec<Effect> = Vec::new();
         for step in self.check(plan).await?.0 {
             let (write, located) = (step.write, &step.located);
@@ -36,6 +37,20 @@ impl PassClient {
                     .await
                     .map_err(|failure| FailedWrite::new(step.index, write, failure))?,
             };
+            let refusal = match (&write.operation, &before) {
+                (Operation::Create(_), Some(_)) if !afresh => {
+                    Some(Failure::new(Code::AlreadyExists, "it already exists"))
+                }
+                (Operation::Patch(_) | Operation::PatchStatus(_) | Operation::AddFinalizer(_), None) => {
+                    Some(Failure::new(Code::NotFound, "it does not exist"))
+                }
+                _ => None,
+            };
+            match refusal {
+                Some(_) if write.optional => continue,
+                Some(failure) => return Err(FailedWrite::new(step.index, write, failure)),
+                None => {}
+            }
             let mut after = outcome(write, before.clone());
             let definition =
                 self.plugin.cache.definitions.get(&Definitions::key_of(&located.place.resource)).await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::Method;
 use parking_lot::Mutex;
@@ -33,18 +34,24 @@ pub struct Source {
     pub(super) state: Sender<State>,
     /// A kind that is only written is looked up, but not watched.
     pub(super) started: Sender<bool>,
+    /// Whether the last attempt to watch got no answer.
+    pub(super) is_cut_off: AtomicBool,
     store: Mutex<Store>,
 }
 
 impl Source {
     pub(super) fn new(shared: Arc<Shared>, kind: Kind) -> Self {
         let metadata_only = kind.is_secret() || kind == Kind::config_map() || kind == Kind::crd();
-        let (state, started, store) = Default::default();
-        Self { kind, shared, metadata_only, state, started, store }
+        let (state, started, is_cut_off, store) = Default::default();
+        Self { kind, shared, metadata_only, state, started, is_cut_off, store }
     }
 
     pub fn start(&self) {
         self.started.send_if_modified(|started| !std::mem::replace(started, true));
+    }
+
+    pub fn is_connected(&self) -> bool {
+        !self.is_cut_off.load(Ordering::Relaxed)
     }
 
     pub(super) fn is_started(&self) -> bool {

@@ -5,6 +5,7 @@
 //! bookmarks, without which a late reply cannot be told from a new one.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -112,6 +113,7 @@ fn report(source: &Source, failure: Failure, last: &mut Option<Failure>, pauses:
             _ => warn!(kind, error = failure.message, "cannot watch; retrying"),
         }
     }
+    source.is_cut_off.store(failure.code == Code::Unavailable, Ordering::Relaxed);
     let is_synced = source.state.borrow().synced;
     // Readers wait out a brief failure, such as a server whose own cache is still filling.
     if !is_synced && (!failure.code.is_transient() || pauses.is_at_longest()) {
@@ -141,6 +143,7 @@ async fn watch(source: &Source, call: Call, position: &mut Option<u64>) -> Resul
         position.take_if(|_| failure.code == Code::Invalid);
     })?;
 
+    source.is_cut_off.store(false, Ordering::Relaxed);
     let mut pending = BytesMut::new();
     while let Ok(Some(frame)) = timeout(LONGEST_SILENCE, body.frame()).await {
         let Ok(data) = frame.map_err(no_answer)?.into_data() else { continue };

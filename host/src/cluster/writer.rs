@@ -218,9 +218,7 @@ impl PassClient {
         if stated.hold_for(&current) && Lifecycle::of(current.json().get().as_bytes())?.is_terminating() {
             return Ok(Some(current));
         }
-        self.count_deletion()?;
-        self.note_planned_write();
-        self.remove(located, &current, stated.version).await
+        self.within_budget(located, self.remove(located, &current, stated.version)).await
     }
 
     async fn evict(&self, located: &Located, stated: Preconditions<'_>) -> Result<(), Failure> {
@@ -230,10 +228,8 @@ impl PassClient {
             "metadata": {"name": *located.key.name},
             "deleteOptions": {"preconditions": stated.json()},
         });
-        self.count_deletion()?;
-        self.note_planned_write();
         let call = Call::object(Method::POST, &located.place.resource, &located.key).below("eviction");
-        match self.send(located, call.json(&eviction)).await {
+        match self.within_budget(located, self.send(located, call.json(&eviction))).await {
             Err(failure) if failure.code != Code::NotFound => return Err(failure),
             // The reply does not say what became of the Pod.
             _ => located.place.watch.doubt(&located.key),
@@ -254,13 +250,22 @@ impl PassClient {
         is_needless().await
     }
 
-    /// Tearing down what a user has deleted is not a runaway plugin.
-    fn count_deletion(&self) -> Result<(), Failure> {
-        if self.trail.lock().is_cleaning_up {
-            Ok(())
-        } else {
-            self.plugin.brake.count_deletion(Instant::now())
+    /// Counts a deletion, unless the pass is tearing down what a user has deleted.
+    pub(super) async fn within_budget<T>(
+        &self,
+        located: &Located,
+        deletion: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let (brake, is_counted) = (&self.plugin.brake, !self.trail.lock().is_cleaning_up);
+        if is_counted {
+            brake.count_deletion(located.identity(), Instant::now())?;
         }
+        self.note_planned_write();
+        let result = deletion.await;
+        if is_counted && result.as_ref().is_err_and(|failure| failure.code != Code::Unavailable) {
+            brake.refund(&located.identity());
+        }
+        result
     }
 
     /// From here on the guarded work may have begun, so the pass keeps the locks that it took.

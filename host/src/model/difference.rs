@@ -130,7 +130,15 @@ fn document(path: &str, encoded: &str) -> Option<Value> {
         text = String::from_utf8(bytes).ok()?;
     }
     if text.lines().take(2).any(|line| line == "#cloud-config") {
-        return serde_saphyr::from_str(&text).ok();
+        // To YAML these are comments, but one of them turns templating on.
+        let header: Vec<_> = text
+            .lines()
+            .take(2)
+            .filter(|line| line.starts_with("## template") || *line == "#cloud-config")
+            .collect();
+        let mut members: Map<String, Value> = serde_saphyr::from_str(&text).ok()?;
+        members.insert("(header)".to_owned(), header.into());
+        return Some(members.into());
     }
     serde_json::from_str(&text).ok().filter(|json: &Value| json.get("ignition").is_some())
 }
@@ -206,6 +214,8 @@ mod tests {
             compare(data("runcmd: [a]"), data("runcmd:\n- 'a'"), true),
             ["/data/value (hidden) (hidden) cosmetic"]
         );
+        let templated = secret("## template: jinja\n#cloud-config\nruncmd: [a]");
+        assert!(compare(templated, data("runcmd: [a]"), true)[0].starts_with("/data/value/(header)"));
         let file = |content| data(&format!("write_files: [{{path: /a.yaml, content: {content:?}}}]"));
         assert!(compare(file("a: [1]"), file("a:\n- 1\n"), true)[0].ends_with("cosmetic"));
         assert!(compare(file("a: [1]"), file("a: [2]"), true)[0].ends_with("(hidden)"));

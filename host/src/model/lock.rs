@@ -54,6 +54,10 @@ impl Lock {
         })
     }
 
+    pub fn is_stored_in(config_map: &Object) -> bool {
+        config_map.value().is_some_and(|value| value["data"][DATA_KEY].is_string())
+    }
+
     pub fn holder_named_in(&self, config_map: &Value) -> Option<String> {
         let information: Value = serde_json::from_str(config_map["data"][DATA_KEY].as_str()?).ok()?;
         information[&self.field].as_str().filter(|name| check_name(name).is_ok()).map(str::to_owned)

@@ -43,7 +43,7 @@ pub enum Operation {
 
 impl Operation {
     pub fn destroys(&self) -> bool {
-        matches!(self, Self::Delete | Self::Evict)
+        matches!(self, Self::Delete | Self::Evict | Self::ClearLock)
     }
 
     /// The name of the WIT function that staged it.

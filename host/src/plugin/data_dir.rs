@@ -17,7 +17,7 @@ const SOCKET: &str = "socket";
 pub struct DataDir {
     folder: PathBuf,
     /// Shows other hosts that the folder is in use.
-    _lock: Option<File>,
+    lock: Option<File>,
     _temporary: Option<TempDir>,
 }
 
@@ -41,31 +41,35 @@ impl DataDir {
                 error = error.to_string(),
                 "no data folder, so rollouts will not survive a restart; set --data-dir"
             );
-            Self::temporary(&std::env::temp_dir()).context("nowhere to keep data; set --data-dir")
+            Self::temporary().context("nowhere to keep data; set --data-dir")
         })
     }
 
     fn claim(root: &Path, id: &str) -> io::Result<Self> {
-        let hosts = private_folder(&root.join(HOSTS))?;
-        let folder = private_folder(&hosts.join(id))?;
-        let lock = File::create(folder.join("lock"))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { folder, _lock: Some(lock), _temporary: None }),
-            Err(fs::TryLockError::Error(error)) => Err(error),
-            Err(fs::TryLockError::WouldBlock) => {
-                warn!(
-                    "another host runs these plugins on this cluster; this one's rollouts will not survive a restart"
-                );
-                Self::temporary(&hosts)
-            }
-        }
+        let folder = private_folder(&private_folder(&root.join(HOSTS))?.join(id))?;
+        Ok(Self { lock: Some(File::create(folder.join("lock"))?), folder, _temporary: None })
     }
 
-    fn temporary(parent: &Path) -> io::Result<Self> {
+    /// Waits for any other host that serves the same. Two would race, and only one would know what
+    /// was rejected or suspended.
+    pub async fn lock(&self) -> io::Result<()> {
+        let mut has_waited = false;
+        while let Some(Err(error)) = self.lock.as_ref().map(File::try_lock) {
+            if let fs::TryLockError::Error(error) = error {
+                return Err(error);
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                warn!("another host runs these plugins on this cluster; waiting for it to stop");
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+        Ok(())
+    }
+
+    fn temporary() -> io::Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let temporary =
-            tempfile::Builder::new().prefix("capstan-").permissions(private).tempdir_in(parent)?;
-        Ok(Self { folder: temporary.path().to_owned(), _lock: None, _temporary: Some(temporary) })
+        let temporary = tempfile::Builder::new().prefix("capstan-").permissions(private).tempdir()?;
+        Ok(Self { folder: temporary.path().to_owned(), lock: None, _temporary: Some(temporary) })
     }
 
     pub fn socket(&self) -> PathBuf {

@@ -46,7 +46,7 @@ impl Spec {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rules {
     pub mode: Mode,
@@ -78,7 +78,7 @@ pub enum Mode {
     Immediate,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Canary {
     percent: Option<u8>,
@@ -140,7 +140,12 @@ pub fn beside(wasm: &Path, name: &str) -> Result<(Spec, Option<String>), Documen
     }
 }
 
-pub fn parse(text: &str, name: &str) -> Result<Spec, String> {
+/// A document that was valid when it was saved. `None` stands for there having been none.
+pub fn parse_saved(text: Option<&str>, name: &str) -> Option<Spec> {
+    text.map_or(Ok(Spec::default()), |text| parse(text, name)).ok()
+}
+
+fn parse(text: &str, name: &str) -> Result<Spec, String> {
     // Without the quoted lines: settings are not for the log.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     let documents: Vec<Document> =

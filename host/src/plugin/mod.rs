@@ -12,10 +12,9 @@ mod job;
 mod load;
 mod rollout;
 mod saved;
-mod status;
 mod supervisor;
 
 pub use data_dir::{DataDir, sockets_in};
 pub use folder::Folder;
 pub use load::{Loaded, load};
-pub use status::{PluginStatus, Release};
+pub use supervisor::{PluginStatus, Release};

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::document::{Mode, Spec};
+use super::document::{Mode, Rules, Spec};
 use super::folder::Host;
 use super::job::Job;
-use crate::model::Failure;
+use super::load::digest_of;
+use super::saved::{Candidate, Saved};
+use crate::model::{Failure, Kind};
 use crate::reconcile::{Assessment, Depth, Setback, Share, Trial, Version};
 
 /// Where a candidate should be now.
@@ -24,7 +26,14 @@ pub enum Stage {
 /// Whether a candidate's kinds are its own and are served, or why not.
 type Readiness = Result<(), String>;
 
+/// The rules that were beside this candidate's file. Rules that arrive with another file are not for it.
+pub struct Terms {
+    pub rules: Rules,
+    pub document: Option<String>,
+}
+
 pub struct Rollout {
+    terms: Terms,
     pub version: Arc<Version>,
     pub stage: Stage,
     pub assessment: Option<Arc<Mutex<Assessment>>>,
@@ -45,13 +54,16 @@ pub struct Context<'a> {
     pub name: &'a Arc<str>,
     pub stable: &'a Arc<Version>,
     pub spec: &'a Spec,
+    /// Whether its passes can run and write. Time in which they cannot proves nothing.
+    pub can_act: bool,
 }
 
 impl Rollout {
-    pub fn new(version: Arc<Version>) -> Self {
+    pub fn new(version: Arc<Version>, terms: Terms) -> Self {
         let (assessment, crd_news, setback, shadowing, depth, preparing, prepared, armed_since) =
             Default::default();
         Self {
+            terms,
             version,
             stage: Stage::Shadow,
             passed_shadow: false,
@@ -66,9 +78,25 @@ impl Rollout {
         }
     }
 
-    /// For a candidate that was live before a restart.
-    pub fn resume(version: Arc<Version>) -> Self {
-        Self { passed_shadow: true, prepared: Some(Ok(())), ..Self::new(version) }
+    /// For a candidate that was live or held before a restart. The evidence for a hold is gone by now.
+    pub fn resume(version: Arc<Version>, terms: Terms, held: Option<String>) -> Self {
+        let rollout = Self::new(version, terms);
+        match held {
+            Some(reason) => Self { setback: Arc::new(Setback::Held(reason).into()), ..rollout },
+            None => Self { passed_shadow: true, prepared: Some(Ok(())), ..rollout },
+        }
+    }
+
+    pub fn to_save(&self) -> Option<Candidate> {
+        let held = match self.setback.get() {
+            Some(Setback::Held(reason)) => Some(reason.clone()),
+            _ => self.trial().map(|_| None)?,
+        };
+        Some(Candidate {
+            identity: self.version.identity.clone(),
+            document: self.terms.document.clone(),
+            held,
+        })
     }
 
     pub fn trial(&self) -> Option<Trial> {
@@ -80,21 +108,68 @@ impl Rollout {
         matches!(self.stage, Stage::Live { share: Share::All, .. }) && !self.has_setback()
     }
 
-    pub fn has_setback(&self) -> bool {
+    /// Whether it is armed and at work, so that a newer version should be measured against it.
+    pub fn has_had_all_objects(&self) -> bool {
+        self.is_armed() && self.armed_since.is_some()
+    }
+
+    fn has_setback(&self) -> bool {
         self.setback.get().is_some()
     }
 
-    /// The operator has changed something, and may have removed what was in the way.
-    pub fn reconsider(&mut self) {
+    pub fn set_terms(&mut self, terms: Terms) {
+        self.terms = terms;
+        // The operator may have removed what was in the way.
         self.prepared.take_if(|prepared| prepared.is_err());
     }
 
+    /// Its digest, unless that is the serving one too: a `promote` that was left in the file must not
+    /// wave through every later change of settings.
+    pub fn promotion_id(&self, stable: Option<&Version>) -> String {
+        let identity = &self.version.identity;
+        match stable.filter(|stable| stable.identity.digest == identity.digest) {
+            Some(_) => digest_of(serde_json::json!(identity).to_string().as_bytes()),
+            None => identity.digest.clone(),
+        }
+    }
+
+    fn is_promoted(&self, stable: Option<&Version>) -> bool {
+        let Some(promote) = &self.terms.rules.promote else { return false };
+        // The id of its settings holds also where nothing serves, such as with a new data folder.
+        [stable, Some(&self.version)].into_iter().any(|stable| *promote == self.promotion_id(stable))
+    }
+
+    /// With no version to compare it with, a candidate either serves at once or waits for the operator.
+    pub fn stage_as_first(&self, saved: &Saved) -> Stage {
+        let (identity, mode) = (&self.version.identity, self.terms.rules.mode);
+        let was_armed =
+            saved.candidate.as_ref().is_some_and(|it| it.identity == *identity && it.held.is_none());
+        let obstacle = match &saved.stable {
+            _ if self.is_promoted(None) || mode == Mode::Immediate => return Stage::Finished,
+            Some(stable) if stable == identity => return Stage::Finished,
+            _ if mode != Mode::Auto => "there is no serving version to compare it with",
+            Some(_) if !was_armed => "the version that was serving could not be brought back",
+            _ => return Stage::Finished,
+        };
+        self.held(obstacle, None)
+    }
+
+    fn held(&self, reason: &str, stable: Option<&Version>) -> Stage {
+        Stage::Held(format!("{reason}; to go on, set rollout.promote to {}", self.promotion_id(stable)))
+    }
+
     pub fn next_stage(&mut self, cx: &Context, now: Instant) -> Stage {
-        let rules = &cx.spec.rollout;
-        let is_promoted = rules.promote.as_ref() == Some(&self.version.identity.digest);
+        let (rules, is_promoted) = (self.terms.rules.clone(), self.is_promoted(Some(cx.stable)));
         let is_trusted = is_promoted || rules.mode == Mode::Immediate;
         let armed_since = self.armed_since.take();
 
+        let is_dropped = |kind: &Kind| !self.version.kinds().any(|own| own.is_version_of(kind));
+        if let Some(kind) = cx.stable.kinds().find(is_dropped).filter(|_| !is_trusted) {
+            return self.held(
+                &format!("it does not reconcile {}, and the old version does", kind.name),
+                Some(cx.stable),
+            );
+        }
         if !is_trusted && rules.mode != Mode::Shadow && !self.passed_shadow && !self.has_setback() {
             if !self.shadow(cx, Depth::Short) {
                 return Stage::Shadow;
@@ -111,9 +186,7 @@ impl Rollout {
                 self.shadow(cx, Depth::Thorough);
                 return Stage::Shadow;
             }
-            Some(Setback::Held(reason)) => {
-                return Stage::Held(format!("{reason}; to allow that, set rollout.promote"));
-            }
+            Some(Setback::Held(reason)) => return self.held(&reason, Some(cx.stable)),
             None => {}
         }
         (self.shadowing, self.depth) = (None, None);
@@ -124,7 +197,8 @@ impl Rollout {
             Some(Ok(())) => {}
         }
         let canary = rules.canary_share().filter(|_| rules.mode == Mode::Canary && !is_promoted);
-        if canary.is_none() && now >= *self.armed_since.insert(armed_since.unwrap_or(now)) + rules.armed_for {
+        self.armed_since = (canary.is_none() && cx.can_act).then(|| armed_since.unwrap_or(now));
+        if self.armed_since.is_some_and(|since| now >= since + rules.armed_for) {
             return Stage::Finished;
         }
         Stage::Live { share: canary.unwrap_or(Share::All), may_delete: is_trusted }

@@ -19,13 +19,22 @@ pub struct Saved {
     /// The last valid `NAME.yaml`.
     pub document: Option<String>,
     pub stable: Option<Identity>,
-    /// A candidate that has real objects.
-    pub live: Option<Identity>,
+    pub candidate: Option<Candidate>,
     pub rejected: Vec<Rejection>,
     /// The `rollout.attempt` under which those were rejected.
     pub attempt: u64,
     /// Why it suspended itself.
     pub tripped: Option<String>,
+}
+
+/// A candidate that has real objects, or is held. One that is still in shadow starts again.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Candidate {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The `NAME.yaml` that was last beside it.
+    pub document: Option<String>,
+    pub held: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -92,7 +101,7 @@ impl Shelf {
     pub fn forget_versions(&self) {
         let saved = self.read();
         if saved.stable.is_some() {
-            let _ = self.write(&Saved { document: None, stable: None, live: None, ..saved });
+            let _ = self.write(&Saved { document: None, stable: None, candidate: None, ..saved });
         }
         self.drop_code_except([].into_iter());
     }
@@ -116,7 +125,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let identity = r#""digest":"sha256:ab","settings":{"a":1}"#;
         let text = format!(
-            r#"{{"format":1,"document":"kind: x","stable":{{{identity}}},"live":{{{identity}}},"rejected":[{{{identity},"reason":"r"}}],"attempt":2,"tripped":"t"}}"#
+            r#"{{"format":1,"document":"kind: x","stable":{{{identity}}},"candidate":{{{identity},"document":null,"held":"h"}},"rejected":[{{{identity},"reason":"r"}}],"attempt":2,"tripped":"t"}}"#
         );
         let shelf = Shelf::new(folder.path(), "p");
         shelf.put(&shelf.0.join(STATE), text.as_bytes()).unwrap();

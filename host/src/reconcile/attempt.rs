@@ -46,10 +46,11 @@ pub(super) struct Failed {
     pub blame: Blame,
 }
 
-#[derive(PartialEq)]
 pub(super) enum Blame {
-    /// The moment: a race, or a server that is away.
+    /// The moment, such as a server that is away.
     None,
+    /// A lost race.
+    Unlikely,
     Perhaps,
     Certain,
 }
@@ -116,7 +117,7 @@ impl<'a> Attempt<'a> {
             "pass finished"
         );
         self.pass.serving.journal.add(self.pass.work, &recording, note);
-        if result.as_ref().is_err_and(|failed| failed.blame != Blame::None) {
+        if result.as_ref().is_err_and(|failed| matches!(failed.blame, Blame::Perhaps | Blame::Certain)) {
             self.pass.serving.save_failure(&recording);
         }
         result
@@ -192,6 +193,7 @@ fn blame(problem: &Problem, recording: &Recording) -> Blame {
         {
             Blame::None
         }
+        Problem::Write(failed) if failed.error.code == Code::Conflict => Blame::Unlikely,
         Problem::Write(failed) if failed.error.code.is_transient() => Blame::None,
         Problem::Fault(fault) if !fault.is_timeout() => Blame::Certain,
         _ => Blame::Perhaps,

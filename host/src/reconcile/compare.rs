@@ -57,6 +57,11 @@ impl Rerun {
         Some(Self { recording: recording.clone(), playback, ending, fault, gaps, refusal })
     }
 
+    /// Its fault, its error, or why its plan would be refused.
+    pub fn error(&self) -> Option<String> {
+        self.ending.error().or(self.refusal.clone())
+    }
+
     pub fn scrub(&self, text: &str) -> String {
         shorten(&self.playback.redactor().scrub(text), 1024)
     }
@@ -74,7 +79,7 @@ impl Rerun {
     }
 
     /// `is_fresh` says that the recording is of this moment, so that the cluster may fill its gaps.
-    /// `baseline_failed` says that the recorded plan was refused.
+    /// `baseline_failed` says that the recorded version would fail too, if it ran now.
     pub fn judge(&self, is_fresh: bool, baseline_failed: bool) -> Finding {
         let finding = Finding::of(self.recording.title(), self.differences());
         let note = |text: &str| self.scrub(text);
@@ -83,10 +88,7 @@ impl Rerun {
             return finding.judged(Judgement::Inconclusive, note(&format!("there is no answer for {gap}")));
         }
         let is_timeout = self.fault.as_ref().is_some_and(Fault::is_timeout);
-        match (
-            self.ending.error().or(self.refusal.clone()),
-            baseline_failed || self.recording.ending.error().is_some(),
-        ) {
+        match (self.error(), baseline_failed || self.recording.ending.error().is_some()) {
             (None, _) => finding,
             (Some(error), false) if !is_timeout => finding.judged(Judgement::Failed, note(&error)),
             (Some(error), false) => finding.judged(Judgement::Inconclusive, note(&error)),

@@ -27,7 +27,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    fn means(&self, work: &Work) -> bool {
+    pub(super) fn means(&self, work: &Work) -> bool {
         let spellings = [self.kind.as_str(), self.kind.strip_suffix('s').unwrap_or(&self.kind)];
         *work.key.name == *self.name
             && self.namespace.as_deref().is_none_or(|namespace| *namespace == *work.key.namespace)
@@ -194,13 +194,8 @@ impl Journal {
         });
     }
 
-    pub fn notes_on(&self, subject: &Subject) -> Vec<(Work, Vec<Note>)> {
-        let objects = self.objects.lock();
-        objects
-            .iter()
-            .filter(|(work, _)| subject.means(work))
-            .map(|(work, memory)| (work.clone(), memory.notes.clone()))
-            .collect()
+    pub fn notes_on(&self, work: &Work) -> Vec<Note> {
+        self.objects.lock().get(work).map(|memory| memory.notes.clone()).unwrap_or_default()
     }
 
     /// The passes that wrote since this serial number, and the next one to ask with.

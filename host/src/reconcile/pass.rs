@@ -6,16 +6,16 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use super::attempt::{Attempt, Blame, Decision, Failed};
-use super::compare::{Rerun, new_deletion};
+use super::compare::new_deletion;
 use super::journal::Memory;
 use super::queue::{Cause, Verdict};
 use super::scheduler::Scheduler;
-use super::serving::{Serving, dry_world};
+use super::serving::Serving;
 use super::{Routing, Setback, Trial, Work};
 use crate::model::{Failure, Footprint, Object};
 
-/// Failures in a row that are more than bad luck.
-const STRIKES: u32 = 3;
+/// More than bad luck: one trap, three errors or nine conflicts, with no success in between.
+const STRIKES: u32 = 9;
 
 pub(super) struct Pass<'a> {
     pub serving: &'a Serving,
@@ -106,7 +106,8 @@ impl<'a> Pass<'a> {
             let strikes = match &result {
                 Ok(_) => 0,
                 Err(Failed { blame: Blame::None, .. }) => earlier,
-                Err(Failed { blame: Blame::Perhaps, .. }) => earlier + 1,
+                Err(Failed { blame: Blame::Unlikely, .. }) => earlier + 1,
+                Err(Failed { blame: Blame::Perhaps, .. }) => earlier + STRIKES / 3,
                 Err(Failed { blame: Blame::Certain, .. }) => STRIKES,
             };
             memory.strikes = (1..STRIKES).contains(&strikes).then(|| (digest.clone(), strikes).into());
@@ -130,8 +131,7 @@ impl<'a> Pass<'a> {
             return None;
         }
         let Routing { stable, policy, .. } = &*self.routing;
-        let present = dry_world(&self.serving.client, stable, policy, recording.home()).ok();
-        let second_opinion = Rerun::of(recording, (stable, &stable.identity.settings), policy, present).await;
+        let second_opinion = self.serving.rerun(recording, stable, policy).await;
         new_deletion(second_opinion.as_ref().map_or(&[], |rerun| rerun.ending.plan()), plan, recording.home())
     }
 

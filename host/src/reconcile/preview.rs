@@ -70,7 +70,7 @@ impl Preview<'_> {
         // The reader's own lack of rights is no fault of the plugin's.
         let is_ours = |failure: &Failure| failure.code.is_transient() || failure.code == Code::Forbidden;
 
-        let effects = match world.cluster.preview(recording.ending.plan()).await {
+        let effects = match world.cluster.preview(recording.ending.plan(), self.afresh).await {
             Ok(effects) => effects,
             Err(failed) if is_ours(&failed.error) => {
                 return Ok(nothing.judged(Judgement::Inconclusive, note(&failed.to_string())));

@@ -153,6 +153,10 @@ impl Queue {
         Some(self.entries.extract_if(|work, _| *work.plugin == *plugin).map(|(work, _)| work).collect())
     }
 
+    pub fn known(&self) -> impl Iterator<Item = &Work> {
+        self.entries.keys()
+    }
+
     pub fn counts(&self, plugin: &str) -> Counts {
         let mut counts = Counts::default();
         for (_, entry) in self.entries.iter().filter(|(work, _)| *work.plugin == *plugin) {

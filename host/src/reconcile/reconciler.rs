@@ -184,38 +184,37 @@ impl Reconciler {
         }
     }
 
+    /// Whether the API server answers for the kinds that a plugin reconciles.
+    pub fn is_connected(&self, name: &str) -> bool {
+        self.serving(name)
+            .is_some_and(|serving| serving.followed.lock().values().all(|it| it.watch.is_connected()))
+    }
+
     pub fn counts(&self, name: &str) -> Counts {
         self.scheduler.counts(name)
     }
 
     pub fn explain(&self, subject: &Subject) -> Vec<Explanation> {
-        let all: Vec<_> = self.serving.lock().values().cloned().collect();
-        let mut found: Vec<_> = all.iter().flat_map(|serving| serving.journal.notes_on(subject)).collect();
-        found.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
-        let explain = |(work, passes): (Work, _)| Explanation {
+        let explain = |work: Work| Explanation {
             plugin: work.plugin.to_string(),
             kind: work.kind_name().to_owned(),
             namespace: work.key.namespace.to_string(),
             name: work.key.name.to_string(),
             next: self.scheduler.outlook(&work),
-            passes,
+            passes: self
+                .serving(&work.plugin)
+                .map(|serving| serving.journal.notes_on(&work))
+                .unwrap_or_default(),
         };
-        found.into_iter().map(explain).collect()
+        self.scheduler.find(subject).into_iter().map(explain).collect()
     }
 
     /// A kept pass, or else (`false`) one that is run now and not applied.
     pub async fn record(&self, subject: &Subject, failed: bool) -> Result<(Arc<Recording>, bool), Failure> {
-        let all: Vec<_> = self.serving.lock().values().cloned().collect();
-        let known = all.iter().flat_map(|serving| {
-            serving.journal.notes_on(subject).into_iter().map(move |(work, _)| (serving, work))
-        });
         let absent = || {
-            Failure::new(
-                Code::NotFound,
-                format!("no plugin has had a pass over {}/{}", subject.kind, subject.name),
-            )
+            Failure::new(Code::NotFound, format!("no plugin reconciles {}/{}", subject.kind, subject.name))
         };
-        let (serving, work) = match Vec::from_iter(known).as_slice() {
+        let work = match self.scheduler.find(subject).as_slice() {
             [] => return Err(absent()),
             [only] => only.clone(),
             several => {
@@ -225,6 +224,7 @@ impl Reconciler {
                 )));
             }
         };
+        let serving = self.serving(&work.plugin).ok_or_else(absent)?;
         if let Some(kept) = serving.journal.last_of(&work, failed) {
             return Ok((kept, true));
         }

@@ -7,9 +7,9 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::Work;
 use super::queue::{Cause, Counts, Queue, Verdict};
 use super::wake_index::WakeIndex;
+use super::{Subject, Work};
 use crate::cluster::Listener;
 use crate::model::{Change, Dependency, Footprint, Key, Kind, Object, Stamp};
 
@@ -65,6 +65,14 @@ impl Scheduler {
 
     pub fn counts(&self, plugin: &str) -> Counts {
         self.state.lock().queue.counts(plugin)
+    }
+
+    /// In order of namespace.
+    pub fn find(&self, subject: &Subject) -> Vec<Work> {
+        let mut found: Vec<_> =
+            self.state.lock().queue.known().filter(|work| subject.means(work)).cloned().collect();
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        found
     }
 
     pub fn outlook(&self, work: &Work) -> Option<String> {

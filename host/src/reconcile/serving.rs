@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::warn;
 
+use super::compare::Rerun;
 use super::journal::Journal;
 use super::live::{Input, LiveWorld};
 use super::recording::{Recording, write_private};
@@ -36,6 +37,17 @@ pub(super) struct Followed {
 impl Serving {
     pub fn routing(&self) -> Arc<Routing> {
         self.routing.lock().clone()
+    }
+
+    /// Runs a version, with its own settings and grants, on a recorded pass.
+    pub async fn rerun(
+        &self,
+        recording: &Arc<Recording>,
+        version: &Version,
+        policy: &Policy,
+    ) -> Option<Rerun> {
+        let present = dry_world(&self.client, version, policy, recording.home()).ok();
+        Rerun::of(recording, (version, &version.identity.settings), policy, present).await
     }
 
     pub fn save_failure(&self, recording: &Arc<Recording>) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
-use super::compare::{Rerun, new_deletion};
+use super::compare::new_deletion;
 use super::recording::Recording;
 use super::scheduler::Scheduler;
 use super::serving::{Serving, dry_world, rehearse};
@@ -64,7 +64,7 @@ impl Shadow {
         // Passes of a version that has since been replaced say nothing about the stable one.
         let stable = self.serving.routing().stable.clone();
         let recordings = recordings.into_iter().filter(|recording| recording.identity == stable.identity);
-        let each = |recording| self.assess(recording, false, false);
+        let each = |recording| self.assess(recording, false);
         futures::stream::iter(Vec::from_iter(recordings)).for_each_concurrent(AT_ONCE, each).await;
         next
     }
@@ -99,27 +99,30 @@ impl Shadow {
         }
         let world = dry_world(&self.serving.client, &routing.stable, &routing.policy, &key.namespace)?;
         if let Some(recording) = rehearse(&world, &routing.stable, controller, key, false).await? {
-            let is_refused = world.cluster.vet(recording.ending.plan()).await.is_err();
-            self.assess(recording.into(), true, is_refused).await;
+            self.assess(recording.into(), true).await;
         }
         Ok(())
     }
 
-    async fn assess(&self, recording: Arc<Recording>, is_fresh: bool, baseline_failed: bool) {
+    async fn assess(&self, recording: Arc<Recording>, is_fresh: bool) {
         if self.is_decided() {
             return;
         }
-        let (candidate, policy) = (&*self.candidate, &self.serving.routing().policy.clone());
-        let present = dry_world(&self.serving.client, candidate, policy, recording.home()).ok();
-        let Some(rerun) =
-            Rerun::of(&recording, (candidate, &candidate.identity.settings), policy, present).await
-        else {
+        let Routing { stable, policy, .. } = &*self.serving.routing();
+        let Some(rerun) = self.serving.rerun(&recording, &self.candidate, policy).await else {
             return self.cannot_assess(
                 recording.title(),
                 format!("the candidate does not reconcile {}", recording.kind()),
             );
         };
-        let finding = rerun.judge(is_fresh, baseline_failed);
+        // The grants and limits of today may fail the stable version too, whatever it did then.
+        let baseline_fails = rerun.error().is_some()
+            && self
+                .serving
+                .rerun(&recording, stable, policy)
+                .await
+                .is_none_or(|baseline| baseline.error().is_some());
+        let finding = rerun.judge(is_fresh, baseline_fails);
         let deletion = new_deletion(recording.ending.plan(), rerun.ending.plan(), recording.home());
 
         let mut assessment = self.assessment.lock();

@@ -11,6 +11,7 @@ mod diff;
 mod drop_in;
 mod explain;
 mod members;
+mod mishaps;
 mod replay;
 mod rollback;
 mod shadow;
