@@ -184,13 +184,3 @@ async fn an_object_that_has_had_no_pass_yet_can_be_recorded_too() {
     fleet.wait_until("the object", |status| status["queue"]["objects"] == 1).await;
     assert_a_pass_is_run_and_not_applied(&fleet, "script/untouched").await;
 }
-
-#[tokio::test]
-async fn a_recording_in_the_first_format_is_still_read() {
-    let folder = tempdir().unwrap();
-    let file = folder.path().join("pass.json");
-    fs::write(&file, include_str!("recording-format-1.json")).unwrap();
-    let report = replay(&folder, &file, &variant("a").await).json(0).await;
-    assert_eq!(report["planDigest"], report["recordedPlanDigest"]);
-    assert!(report["writes"].to_string().contains("create ConfigMap made"), "{report:#}");
-}

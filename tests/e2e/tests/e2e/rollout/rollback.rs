@@ -106,12 +106,23 @@ async fn three_errors_running_or_three_refused_writes_roll_a_candidate_back() {
 }
 
 #[tokio::test]
-async fn conflicts_lost_replies_and_failures_of_both_versions_do_not_count_against_a_candidate() {
+async fn a_few_conflicts_lost_replies_and_failures_of_both_versions_do_not_count_against_a_candidate() {
     let fleet = Fleet::new().await;
     let (b, _) = fleet.roll_out("b", "armed").await;
     let stale = with(config_map(TICK), json!({"resourceVersion": "1"}));
     let conflict = only("b", step("patch", [stale, json!({"data": {"key": "value"}})]));
-    fleet.api.create(fleet.object("Script", "racing", json!({"insist": true, "steps": [conflict]}))).await;
+    // Conflicts without end do count, so the seventh pass is stopped at a gate.
+    let mut arrivals = 0;
+    fleet.proxy.hold_requests(move |request| {
+        let is_gate = request.path.ends_with("/configmaps/gate");
+        arrivals += usize::from(is_gate);
+        is_gate && arrivals > 6
+    });
+    let gate = only("b", step("get", [with(config_map("gate"), json!({"live": true}))]));
+    fleet
+        .api
+        .create(fleet.object("Script", "racing", json!({"insist": true, "steps": [gate, conflict]})))
+        .await;
     fleet.script("hopeless", json!([trap("in every version")])).await;
     for _ in 0..4 {
         fleet
