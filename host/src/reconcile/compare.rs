@@ -57,6 +57,11 @@ impl Rerun {
         Some(Self { recording: recording.clone(), playback, ending, fault, gaps, refusal })
     }
 
+    /// The recording as this version would have left it, if it needed nothing more.
+    pub fn into_recording(self) -> Option<Recording> {
+        self.gaps.unrecorded.is_none().then(|| self.recording.with_ending(self.ending))
+    }
+
     /// Its fault, its error, or why its plan would be refused.
     pub fn error(&self) -> Option<String> {
         self.ending.error().or(self.refusal.clone())

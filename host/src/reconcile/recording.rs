@@ -30,7 +30,7 @@ pub struct Recording {
     pub(super) ending: Ending,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Exchange {
     #[serde(serialize_with = "serialize_shared", deserialize_with = "deserialize_shared")]
     pub question: Arc<Question>,
@@ -112,6 +112,21 @@ impl Recording {
             chance,
             exchanges,
             ending,
+        }
+    }
+
+    pub(super) fn with_ending(&self, ending: Ending) -> Self {
+        Self {
+            plugin: self.plugin.clone(),
+            version: self.version.clone(),
+            identity: self.identity.clone(),
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            object: self.object.clone(),
+            failed_write: self.failed_write.clone(),
+            exchanges: self.exchanges.clone(),
+            ending,
+            ..*self
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
-use super::compare::new_deletion;
+use super::compare::{Rerun, new_deletion};
 use super::recording::Recording;
 use super::scheduler::Scheduler;
 use super::serving::{Serving, dry_world, rehearse};
@@ -61,12 +61,25 @@ impl Shadow {
 
     async fn replay_since(&self, serial: u64) -> u64 {
         let (recordings, next) = self.serving.journal.wrote_since(serial);
-        // Passes of a version that has since been replaced say nothing about the stable one.
-        let stable = self.serving.routing().stable.clone();
-        let recordings = recordings.into_iter().filter(|recording| recording.identity == stable.identity);
-        let each = |recording| self.assess(recording, false);
-        futures::stream::iter(Vec::from_iter(recordings)).for_each_concurrent(AT_ONCE, each).await;
+        futures::stream::iter(recordings)
+            .for_each_concurrent(AT_ONCE, |recording| self.assess_past(recording))
+            .await;
         next
+    }
+
+    /// A pass of an earlier version is still a good input, but the baseline must be the stable one's plan.
+    async fn assess_past(&self, recording: Arc<Recording>) {
+        let Routing { stable, policy, .. } = &*self.serving.routing();
+        if recording.identity == stable.identity {
+            return self.assess(recording, false).await;
+        }
+        match self.serving.rerun(&recording, stable, policy).await.and_then(Rerun::into_recording) {
+            Some(baseline) => self.assess(baseline.into(), false).await,
+            None => self.cannot_assess(
+                recording.title(),
+                "it is an earlier version's pass, and lacks what the old one asks".to_owned(),
+            ),
+        }
     }
 
     async fn sweep(&self, routing: &Routing, controller: &Controller) -> Result<(), Failure> {

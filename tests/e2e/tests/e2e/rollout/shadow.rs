@@ -201,3 +201,12 @@ async fn a_file_that_replaces_an_armed_candidate_is_compared_with_that_candidate
         armed = next;
     }
 }
+
+#[tokio::test]
+async fn passes_from_before_the_last_swap_are_still_replayed() {
+    let fleet = Fleet::with_spec(json!({"rollout": {"armedFor": "1ms"}})).await;
+    fleet.answers_to("past", json!([only("c", trap("oops"))])).await;
+    fleet.roll_out("b", "serving").await;
+    let c = fleet.offer("c").await;
+    assert!(fleet.host.wait_for_rejection(PLUGIN, &c).await.contains("in shadow"));
+}
