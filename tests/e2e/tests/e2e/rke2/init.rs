@@ -68,8 +68,15 @@ async fn of_five_racing_servers_one_inits_and_no_loser_releases_the_lock() {
     // The original released the lock on any error.
     for loser in &losers {
         loser.blocked("WaitingForInitLock").await;
-        site.api.patch(&loser.config, json!({"spec": needs_secret("")})).await;
-        loser.blocked("ReferenceNotFound").await;
+        let broken = site.api.patch(&loser.config, json!({"spec": needs_secret("")})).await;
+        eventually("a pass over the broken spec", async || {
+            let config = site.api.refresh(&broken).await;
+            fixtures::condition(&config, "Blocked").is_some_and(|blocked| {
+                blocked["observedGeneration"] == broken["metadata"]["generation"]
+                    && blocked["reason"] == "WaitingForInitLock"
+            })
+        })
+        .await;
     }
     assert_eq!(site.get("ConfigMap", "demo-lock").await, Some(lock));
     assert!(site.requests_since(0).iter().all(|request| !request.starts_with("DELETE")));
