@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::live::LiveWorld;
-use super::playback::{Gaps, Playback};
+use super::playback::Playback;
 use super::recording::{Ending, Recording};
 use super::{Policy, Version};
 use crate::model::{
@@ -23,7 +23,6 @@ pub(super) struct Rerun {
     playback: Arc<Playback>,
     pub ending: Ending,
     fault: Option<Fault>,
-    gaps: Gaps,
     /// Why the grants would refuse its plan.
     refusal: Option<String>,
 }
@@ -53,13 +52,13 @@ impl Rerun {
             None => None,
         };
         let refusal = refusal.filter(|failed| matches!(failed.error.code, Code::Denied | Code::Invalid));
-        let (gaps, refusal) = (playback.gaps(), refusal.map(|failed| failed.to_string()));
-        Some(Self { recording: recording.clone(), playback, ending, fault, gaps, refusal })
+        let refusal = refusal.map(|failed| failed.to_string());
+        Some(Self { recording: recording.clone(), playback, ending, fault, refusal })
     }
 
     /// The recording as this version would have left it, if it needed nothing more.
     pub fn into_recording(self) -> Option<Recording> {
-        self.gaps.unrecorded.is_none().then(|| self.recording.with_ending(self.ending))
+        self.playback.gaps().unrecorded.is_none().then(|| self.recording.with_ending(self.ending))
     }
 
     /// Its fault, its error, or why its plan would be refused.
@@ -87,18 +86,18 @@ impl Rerun {
     /// `baseline_failed` says that the recorded version would fail too, if it ran now.
     pub fn judge(&self, is_fresh: bool, baseline_failed: bool) -> Finding {
         let finding = Finding::of(self.recording.title(), self.differences());
-        let note = |text: &str| self.scrub(text);
-        let gap = self.gaps.unanswered.as_ref().or(self.gaps.unrecorded.as_ref().filter(|_| !is_fresh));
-        if let Some(gap) = gap {
-            return finding.judged(Judgement::Inconclusive, note(&format!("there is no answer for {gap}")));
+        let gaps = self.playback.gaps();
+        if let Some(gap) = gaps.unanswered.or(gaps.unrecorded.filter(|_| !is_fresh)) {
+            return finding
+                .judged(Judgement::Inconclusive, self.scrub(&format!("there is no answer for {gap}")));
         }
         let is_timeout = self.fault.as_ref().is_some_and(Fault::is_timeout);
         match (self.error(), baseline_failed || self.recording.ending.error().is_some()) {
             (None, _) => finding,
-            (Some(error), false) if !is_timeout => finding.judged(Judgement::Failed, note(&error)),
-            (Some(error), false) => finding.judged(Judgement::Inconclusive, note(&error)),
+            (Some(error), false) if !is_timeout => finding.judged(Judgement::Failed, self.scrub(&error)),
+            (Some(error), false) => finding.judged(Judgement::Inconclusive, self.scrub(&error)),
             (Some(error), true) => {
-                finding.judged(Judgement::Inconclusive, note(&format!("both versions fail: {error}")))
+                finding.judged(Judgement::Inconclusive, self.scrub(&format!("both versions fail: {error}")))
             }
         }
     }
@@ -184,7 +183,7 @@ pub async fn replay(recording: Recording, version: &Version, policy: &Policy) ->
     let rerun = Rerun::of(&recording, (version, &recording.identity.settings), policy, None).await?;
     let mut finding = rerun.judge(false, false);
     // A failure that repeats the recorded one is what a replay is for, and no cause for doubt.
-    if let (Some(error), None) = (rerun.ending.error(), &rerun.gaps.unrecorded) {
+    if let (Some(error), None) = (rerun.ending.error(), rerun.playback.gaps().unrecorded) {
         finding = finding.judged(Judgement::Failed, rerun.scrub(&error));
     }
     let plan_digest =

@@ -5,10 +5,6 @@ use serde_json::{Value, json};
 
 use super::stage::*;
 
-fn lock(holder: &str) -> Value {
-    json!({"name": "lock", "field": "noteName", "holder": note(holder)})
-}
-
 impl Stage {
     async fn with_holders() -> (Self, Value) {
         let stage = Self::new().await;

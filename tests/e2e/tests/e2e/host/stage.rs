@@ -134,6 +134,11 @@ pub fn note(name: &str) -> Value {
     json!({"apiVersion": TEST_API, "kind": "Note", "name": name})
 }
 
+/// A lock that a Note holds.
+pub fn lock(holder: &str) -> Value {
+    json!({"name": "lock", "field": "noteName", "holder": note(holder)})
+}
+
 pub fn metadata_of(query: Value) -> Value {
     with(query, json!({"fields": []}))
 }

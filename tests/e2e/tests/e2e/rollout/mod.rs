@@ -49,10 +49,6 @@ fn trap(message: &str) -> Value {
     step("panic", [json!(message)])
 }
 
-fn lock(holder: &str) -> Value {
-    json!({"name": "lock", "field": "noteName", "holder": note(holder)})
-}
-
 fn mentions(text: &Value, part: &str) -> bool {
     text.as_str().is_some_and(|text| text.contains(part))
 }
