@@ -16,11 +16,15 @@ mod access;
 mod admin;
 mod cli;
 mod cluster;
+mod handover;
+mod local;
 mod model;
+mod offline;
 mod outbound;
 mod plugin;
 mod reconcile;
 mod sandbox;
+mod scaffold;
 mod telemetry;
 
 pub use cli::main;

@@ -17,6 +17,7 @@ Usage: cargo xtask COMMAND
 
   demo         Bootstrap etcd on a throwaway control plane, swap the plugin, and roll it back
   test [NAME]  Run every test, or one provider's, or those with NAME in their name
+    --system   Also those that install programs and need root
   build        Make target/release/capstan and plugins/*.wasm
   bench        Measure swaps on a release build of the host";
 
@@ -27,6 +28,8 @@ fn main() -> ExitCode {
         ["demo"] => demo(&workspace),
         ["test"] => test(&workspace, None),
         ["test", name] if !name.starts_with('-') => test(&workspace, Some(name)),
+        ["test", "--system"] => system_test(&workspace, None),
+        ["test", "--system", name] | ["test", name, "--system"] => system_test(&workspace, Some(name)),
         ["build"] => build(&workspace),
         ["bench"] => bench(&workspace),
         ["help" | "--help" | "-h"] => {
@@ -94,6 +97,11 @@ fn test(workspace: &Workspace, name: Option<&str>) -> Result {
         }
     }
     run(&mut tests())
+}
+
+fn system_test(workspace: &Workspace, name: Option<&str>) -> Result {
+    test(workspace, name)?;
+    run(workspace.cargo("test").args(["--workspace", "--test", "e2e", "--", "--ignored"]).args(name))
 }
 
 fn build(workspace: &Workspace) -> Result {

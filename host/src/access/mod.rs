@@ -1,10 +1,14 @@
 //! What a plugin may do: what its manifest asks for, cut down to what the operator grants.
 
+mod network;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::model::{Failure, Rule};
+use self::network::Destination;
+pub use self::network::Reach;
+use crate::model::{Asked, Failure, Rule};
 
 /// The operator's side.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -14,6 +18,9 @@ pub struct Grants {
     kubernetes: Option<Vec<Rule>>,
     other_namespaces: Vec<NamespaceRule>,
     cluster_scoped: Vec<Rule>,
+    /// The same ceiling, for workload clusters.
+    workload: Option<Vec<Rule>>,
+    network: Option<Vec<Destination>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -51,19 +58,19 @@ fn covers(patterns: &[String], value: &str) -> bool {
 
 #[derive(Clone, Debug)]
 pub struct Access {
-    asked: Arc<[Rule]>,
+    asked: Arc<Asked>,
     grants: Arc<Grants>,
 }
 
 impl Access {
-    pub fn new(asked: Arc<[Rule]>, grants: Arc<Grants>) -> Self {
+    pub fn new(asked: Arc<Asked>, grants: Arc<Grants>) -> Self {
         Self { asked, grants }
     }
 
     /// Whether the plugin may learn anything about an API group, such as which kinds it has.
     pub fn check_group(&self, group: &str) -> Result<(), Failure> {
         let names_group = |rules: &[Rule]| rules.iter().any(|rule| covers(&rule.api_groups, group));
-        if !names_group(&self.asked) {
+        if !names_group(&self.asked.kubernetes) {
             return Err(Failure::denied(format!(
                 "the plugin's manifest asks for nothing in API group {group:?}"
             )));
@@ -85,7 +92,7 @@ impl Access {
     pub fn check(&self, action: Action, home: &str) -> Result<(), Failure> {
         let Action { verb, group, resource, namespace } = action;
         let rule = || format!("apiGroups: [{group:?}], resources: [{resource:?}], verbs: [{verb:?}]");
-        let remedy = if !action.is_allowed_by(&self.asked) {
+        let remedy = if !action.is_allowed_by(&self.asked.kubernetes) {
             "the plugin's manifest does not ask for it".to_owned()
         } else if !self.grants.kubernetes.as_deref().is_none_or(|ceiling| action.is_allowed_by(ceiling)) {
             format!("add {{{}}} to the plugin's grants.kubernetes", rule())
@@ -102,6 +109,37 @@ impl Access {
             namespace => format!(" in namespace {namespace}"),
         };
         Err(Failure::denied(format!("not allowed to {verb} {resource}{place}: {remedy}")))
+    }
+
+    /// In a workload cluster, every namespace is in reach.
+    pub fn check_workload(&self, action: Action) -> Result<(), Failure> {
+        let remedy = if !action.is_allowed_by(&self.asked.workload) {
+            "the plugin's manifest does not ask for it"
+        } else if !self.grants.workload.as_deref().is_none_or(|ceiling| action.is_allowed_by(ceiling)) {
+            "it is outside the plugin's grants.workload"
+        } else {
+            return Ok(());
+        };
+        let Action { verb, resource, .. } = action;
+        Err(Failure::denied(format!("not allowed to {verb} {resource} in a workload cluster: {remedy}")))
+    }
+
+    /// Whether the plugin may learn anything about an API group of a workload cluster.
+    pub fn check_workload_group(&self, group: &str) -> Result<(), Failure> {
+        let names_group = |rules: &[Rule]| rules.iter().any(|rule| covers(&rule.api_groups, group));
+        if names_group(&self.asked.workload) && self.grants.workload.as_deref().is_none_or(names_group) {
+            return Ok(());
+        }
+        Err(Failure::denied(format!(
+            "the plugin may use nothing in API group {group:?} of a workload cluster"
+        )))
+    }
+
+    pub fn reach(&self) -> Reach {
+        Reach(vec![(
+            "the plugin's grants.network",
+            self.grants.network.as_deref().unwrap_or_default().into(),
+        )])
     }
 
     fn reaches(&self, action: Action) -> bool {
@@ -124,7 +162,7 @@ mod tests {
     fn check(grants: &Value, verb: &str, resource: &str, namespace: &str) -> Result<(), String> {
         let asked = json!([{"apiGroups": [""], "resources": ["secrets", "nodes"], "verbs": ["get", "list"]}]);
         let access = Access::new(
-            from_value::<Vec<_>>(asked).unwrap().into(),
+            Arc::new(from_value(json!({"kubernetes": asked})).unwrap()),
             Arc::new(from_value(grants.clone()).unwrap()),
         );
         access

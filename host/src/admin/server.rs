@@ -13,7 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::{JoinSet, block_in_place};
 
 use super::{Record, Request, Status, Why};
-use crate::plugin::Folder;
+use crate::plugin::Plugins;
 use crate::reconcile::Reconciler;
 
 const LARGEST_REQUEST: u64 = 16 << 10;
@@ -27,7 +27,7 @@ pub struct Server {
 
 impl Server {
     /// The path's folder must be private already: a socket's mode can only be set after it is bound.
-    pub fn start(path: PathBuf, folder: Arc<Folder>, reconciler: Arc<Reconciler>) -> io::Result<Self> {
+    pub fn start(path: PathBuf, folder: Arc<Plugins>, reconciler: Arc<Reconciler>) -> io::Result<Self> {
         let _ = fs::remove_file(&path);
         let listener = UnixListener::bind(&path)?;
         fs::set_permissions(&path, Permissions::from_mode(0o600))?;
@@ -56,7 +56,7 @@ impl Drop for Server {
 
 async fn converse(
     mut stream: UnixStream,
-    folder: Arc<Folder>,
+    folder: Arc<Plugins>,
     reconciler: Arc<Reconciler>,
 ) -> io::Result<()> {
     // A volume's ownership rules can widen the modes of files behind our back.

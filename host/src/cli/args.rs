@@ -56,7 +56,7 @@ impl From<ScopeArgs> for Scope {
     /// As in Go providers, an empty value is the same as none.
     fn from(args: ScopeArgs) -> Self {
         let stated = |value: Option<String>| value.filter(|value| !value.is_empty());
-        Self { namespace: stated(args.namespace), watch_filter: stated(args.watch_filter) }
+        Self { namespaces: Vec::from_iter(stated(args.namespace)), watch_filter: stated(args.watch_filter) }
     }
 }
 

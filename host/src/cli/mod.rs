@@ -2,10 +2,18 @@
 
 mod args;
 mod compile;
+mod completions;
 mod crds;
+mod dev;
 mod diff;
 mod inspect;
+mod migrate;
+mod new;
+mod observe;
+mod offline;
 mod output;
+mod push;
+mod rbac;
 mod record;
 mod replay;
 mod run;
@@ -35,6 +43,13 @@ enum Command {
     Diff(diff::Diff),
     Record(record::Record),
     Replay(replay::Replay),
+    Push(push::Push),
+    Rbac(rbac::Rbac),
+    Migrate(migrate::Migrate),
+    New(new::New),
+    Try(offline::Try),
+    Dev(dev::Dev),
+    Completions(completions::Completions),
     #[command(hide = true)]
     Compile(compile::Compile),
 }
@@ -52,6 +67,13 @@ pub fn main() -> ExitCode {
         Command::Why(command) => plain(command.run()),
         Command::Record(command) => plain(command.run()),
         Command::Compile(command) => plain(command.run()),
+        Command::Push(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::Rbac(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::Migrate(command) => comparison(block_on(command.run())),
+        Command::New(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::Try(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::Dev(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::Completions(command) => (block_on(command.run()), ExitCode::FAILURE),
         Command::Diff(command) => comparison(block_on(command.run())),
         Command::Replay(command) => comparison(block_on(command.run())),
     };

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use bytesize::ByteSize;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use super::args::{DataArgs, SandboxArgs, ScopeArgs};
+use super::observe::ObserveArgs;
 use crate::admin::Server;
 use crate::cluster::Api;
-use crate::plugin::{DataDir, Folder};
+use crate::outbound::Outbound;
+use crate::plugin::{DataDir, Host, Plugins};
 use crate::reconcile::{Reconciler, Scope};
 use crate::sandbox::private_folder;
 use crate::telemetry::{self, LogFormat};
@@ -26,6 +29,14 @@ pub struct Run {
     plugins: PathBuf,
     #[command(flatten)]
     scope: ScopeArgs,
+    /// Also run the cluster's ClusterPlugins, and tenants' Plugins within a PluginPolicy
+    #[arg(long)]
+    tenants: bool,
+    /// How much of --data-dir plugins' downloads may take
+    #[arg(long, value_name = "SIZE", default_value = "2Gi")]
+    download_cache_size: ByteSize,
+    #[command(flatten)]
+    observe: ObserveArgs,
     /// Save each object's latest failed pass here, for `capstan replay`. These can hold Secrets
     #[arg(long, value_name = "DIR")]
     record_failures: Option<PathBuf>,
@@ -43,10 +54,8 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> anyhow::Result<()> {
-        telemetry::init(
-            self.log_format,
-            telemetry::parse_filter(&self.log_level).context("invalid --log-level")?,
-        );
+        let filter = telemetry::parse_filter(&self.log_level).context("invalid --log-level")?;
+        let _telemetry = self.observe.init(self.log_format, filter)?;
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
@@ -63,7 +72,7 @@ impl Run {
         let served = [
             plugins.components().collect::<PathBuf>().display().to_string(),
             api.address.to_string(),
-            stated(&scope.namespace),
+            scope.namespaces.join(","),
             stated(&scope.watch_filter),
         ];
         let data = DataDir::open(self.data.data_dir, &served.join("\n"))?;
@@ -80,7 +89,10 @@ impl Run {
         }
 
         let (socket, reconciler) = (data.socket(), Arc::new(Reconciler::new(api, scope, failures)));
-        let folder = Arc::new(Folder::open(plugins, self.sandbox.start()?, reconciler.clone(), data));
+        let outbound = Outbound::new(data.downloads(), self.download_cache_size);
+        let host = Host::new(self.sandbox.start()?, reconciler.clone(), outbound, data);
+        let folder = Arc::new(Plugins::open(host, plugins, self.tenants));
+        let _endpoints = self.observe.serve(&folder, &reconciler).await?;
         let server = Server::start(socket.clone(), folder.clone(), reconciler.clone());
         let socket = socket.display().to_string();
         match &server {

@@ -46,6 +46,11 @@ impl Api {
         Ok(Self { address: config.cluster_url.to_string().into(), client: config.try_into()? })
     }
 
+    /// Whether this replica may act now.
+    pub fn check_leading(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     pub(super) async fn send(&self, call: Call) -> Result<Bytes, Failure> {
         within_timeout(async { self.open(call).await?.collect_bytes().await.map_err(no_answer) }).await
     }

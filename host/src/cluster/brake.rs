@@ -48,6 +48,11 @@ impl Brake {
         }
     }
 
+    /// Keeps the brake on while another process holds one of these Leases. False until that is known.
+    pub fn yield_to(&self, _api: &super::Api, _leases: &[crate::model::Lease]) -> bool {
+        true
+    }
+
     pub fn reason(&self) -> Option<String> {
         self.0.lock().reason()
     }

@@ -40,7 +40,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(api: Api, namespace: Option<String>, listener: Arc<dyn Listener>) -> Self {
+    pub fn new(api: Api, namespaces: Vec<String>, listener: Arc<dyn Listener>) -> Self {
+        let namespace = namespaces.into_iter().next();
         let bodies = Bodies::new(BODY_BYTES);
         let shared = Arc::new(Shared { api, namespace, listener, bodies, crd_changes: Default::default() });
         let crds = Watch::spawn(&shared, Kind::crd());

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::events::RecentEvents;
 use super::locks::Turnstile;
-use super::{Brake, Cache, Watch};
-use crate::access::{Access, Action};
+use super::{Brake, Cache, Tenant, Watch};
+use crate::access::{Access, Action, Reach};
 use crate::model::{
     Dependency, Failure, Footprint, Key, Kind, Lock, Redactor, Resource, Subject, check_name, check_namespace,
 };
@@ -23,6 +23,7 @@ const REMEMBERED_APPLIES: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
 pub struct PluginClient {
     pub(super) cache: Arc<Cache>,
     pub brake: Arc<Brake>,
+    pub tenant: Option<Arc<Tenant>>,
     pub(super) recent_events: RecentEvents,
     /// The digest of each recent apply, and the resourceVersion that it led to.
     pub(super) applied: Mutex<LruCache<Vec<u8>, u64>>,
@@ -30,9 +31,10 @@ pub struct PluginClient {
 }
 
 impl PluginClient {
-    pub fn new(cache: Arc<Cache>, brake: Arc<Brake>) -> Self {
+    pub fn new(cache: Arc<Cache>, brake: Arc<Brake>, tenant: Option<Arc<Tenant>>) -> Self {
         Self {
             cache,
+            tenant,
             brake,
             recent_events: RecentEvents::default(),
             applied: Mutex::new(LruCache::sparse(REMEMBERED_APPLIES)),
@@ -157,6 +159,16 @@ impl PassClient {
         self.plugin.brake.check()?;
         self.trail.lock().requests += 1;
         Ok(())
+    }
+
+    /// Every outside call starts here. It gives where the call may go.
+    pub fn begin_outside_call(&self) -> Result<Reach, Failure> {
+        if self.is_dry {
+            return Err(Failure::denied("a dry run makes no outside call"));
+        }
+        self.plugin.brake.check()?;
+        self.plugin.cache.shared.api.check_leading()?;
+        Ok(self.mandate.access.reach())
     }
 
     /// Ends the pass: gives back the locks that it took in vain, and says what it changed.

@@ -21,6 +21,7 @@ mod schema;
 mod sender;
 mod source;
 mod store;
+mod tenant;
 mod watch;
 mod writer;
 
@@ -30,3 +31,4 @@ pub use cache::{Cache, Listener, Watch};
 pub use client::{Mandate, PassClient, PluginClient};
 pub use install::{install_crds, with_clusterctl_label};
 pub use preview::Effect;
+pub use tenant::Tenant;

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use super::PassClient;
 use super::client::Located;
 use super::lifecycle::Lifecycle;
 use crate::model::{
-    Dependency, Failure, Fields, GetQuery, Key, Kind, KindInfo, KindQuery, LabelSelector, ListQuery, Object,
-    Selector, Subject,
+    Code, Dependency, Failure, Fields, GetQuery, Key, Kind, KindInfo, KindQuery, LabelSelector, ListQuery,
+    Object, SecretKey, Selector, Subject,
 };
 
 impl PassClient {
@@ -41,6 +44,23 @@ impl PassClient {
         let located = self.locate(&query.kind(), query.namespace.as_deref(), &query.name).await?;
         self.permit(&located.place, &["get"])?;
         self.read(&located, query.fields.clone(), query.live).await
+    }
+
+    /// The value of a Secret's key, for the host to use on the plugin's behalf.
+    pub async fn credential(&self, named: &SecretKey) -> Result<Option<Vec<u8>>, Failure> {
+        let located =
+            self.locate(&Kind::new("v1", "Secret"), named.namespace.as_deref(), &named.secret).await?;
+        self.permit(&located.place, &["get"])?;
+        let missing = |what: String| Failure::new(Code::NotFound, what);
+        let secret = self.read(&located, None, false).await?;
+        let secret = secret.ok_or_else(|| missing(format!("there is no Secret {}", located.key)))?;
+        self.redactor.learn_object(located.kind(), &secret);
+        let value =
+            secret.value().and_then(|secret| STANDARD.decode(secret["data"][&named.key].as_str()?).ok());
+        match value.filter(|value| !value.is_empty()) {
+            None if !named.optional => Err(missing(format!("Secret {} has no {:?}", located.key, named.key))),
+            value => Ok(value),
+        }
     }
 
     pub(super) async fn read(

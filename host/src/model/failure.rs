@@ -16,6 +16,12 @@ pub enum Code {
     Suspended,
     /// No answer, or a server error: a write may or may not have happened.
     Unavailable,
+    Unreachable,
+    Untrusted,
+    Unauthenticated,
+    Timeout,
+    TooLarge,
+    Checksum,
 }
 
 impl Code {
@@ -31,6 +37,12 @@ impl Code {
             Self::Invalid => "invalid",
             Self::Suspended => "suspended",
             Self::Unavailable => "unavailable",
+            Self::Unreachable => "unreachable",
+            Self::Untrusted => "untrusted",
+            Self::Unauthenticated => "unauthenticated",
+            Self::Timeout => "timeout",
+            Self::TooLarge => "too-large",
+            Self::Checksum => "checksum",
         }
     }
 
@@ -41,7 +53,15 @@ impl Code {
 
     /// Whether it says something about the moment, and nothing about the plugin.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Conflict | Self::Throttled | Self::Suspended | Self::Unavailable)
+        matches!(
+            self,
+            Self::Conflict
+                | Self::Throttled
+                | Self::Suspended
+                | Self::Unavailable
+                | Self::Unreachable
+                | Self::Timeout
+        )
     }
 }
 

@@ -63,14 +63,16 @@ impl Watch {
     }
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Asked {
     pub kubernetes: Vec<Rule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workload: Vec<Rule>,
 }
 
 /// An RBAC rule.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rule {
     pub api_groups: Vec<String>,
@@ -78,7 +80,7 @@ pub struct Rule {
     pub verbs: Vec<String>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lease {
     pub name: String,
@@ -92,7 +94,7 @@ pub enum ManifestError {
     Name(String),
     #[error("it has no controller")]
     NoController,
-    #[error("it has more than {MOST} controllers, watches, CRDs or rules")]
+    #[error("it has more than {MOST} controllers, watches, CRDs, rules or Leases")]
     TooLong,
     #[error(transparent)]
     Kind(#[from] Failure),
@@ -119,7 +121,8 @@ impl Manifest {
         if self.controllers.is_empty() {
             return Err(ManifestError::NoController);
         }
-        if [self.controllers.len(), self.watches.len(), self.crds.len(), self.access.kubernetes.len()]
+        let rules = self.access.kubernetes.len().max(self.access.workload.len());
+        if [self.controllers.len(), self.watches.len(), self.crds.len(), rules, self.replaces_leases.len()]
             .iter()
             .any(|count| *count > MOST)
         {

@@ -76,6 +76,10 @@ impl DataDir {
         self.folder.join(SOCKET)
     }
 
+    pub fn downloads(&self) -> PathBuf {
+        self.folder.join("downloads")
+    }
+
     pub(super) fn plugins(&self) -> PathBuf {
         self.folder.join("plugins")
     }

@@ -38,11 +38,17 @@ pub struct Spec {
     pub settings: Map<String, Value>,
     pub rollout: Rules,
     pub suspend: bool,
+    pub release: bool,
 }
 
 impl Spec {
     pub fn policy(&self) -> Policy {
-        Policy { grants: self.grants.clone().into(), limits: self.limits.clone().into() }
+        Policy {
+            grants: self.grants.clone().into(),
+            limits: self.limits.clone().into(),
+            release: self.release,
+            network: None,
+        }
     }
 }
 

@@ -14,13 +14,15 @@ use super::document::EXTENSIONS;
 use super::saved::Shelf;
 use super::supervisor::Supervisor;
 use super::{DataDir, PluginStatus};
+use crate::outbound::Outbound;
 use crate::reconcile::Reconciler;
 use crate::sandbox::Sandbox;
 
 const TICK: Duration = Duration::from_millis(200);
 
 /// What all supervisors work with.
-pub(super) struct Host {
+pub struct Host {
+    pub outbound: Arc<Outbound>,
     pub sandbox: Arc<Sandbox>,
     pub reconciler: Arc<Reconciler>,
     pub data: DataDir,
@@ -28,7 +30,18 @@ pub(super) struct Host {
     pub stirred: Arc<Notify>,
 }
 
-pub struct Folder {
+impl Host {
+    pub fn new(
+        sandbox: Arc<Sandbox>,
+        reconciler: Arc<Reconciler>,
+        outbound: Arc<Outbound>,
+        data: DataDir,
+    ) -> Arc<Self> {
+        Arc::new(Self { sandbox, reconciler, outbound, data, stirred: Arc::default() })
+    }
+}
+
+pub struct Plugins {
     path: PathBuf,
     host: Arc<Host>,
     state: Mutex<State>,
@@ -43,9 +56,8 @@ struct State {
     has_started: bool,
 }
 
-impl Folder {
-    pub fn open(path: PathBuf, sandbox: Arc<Sandbox>, reconciler: Arc<Reconciler>, data: DataDir) -> Self {
-        let host = Arc::new(Host { sandbox, reconciler, data, stirred: Arc::default() });
+impl Plugins {
+    pub fn open(host: Arc<Host>, path: PathBuf, _tenants: bool) -> Self {
         let folder = Self { path, host, state: Mutex::default() };
         let mut state = folder.state.lock();
         if folder.scan(&mut state, true) {
@@ -70,6 +82,11 @@ impl Folder {
             }
             let _ = tokio::time::timeout(TICK, self.host.stirred.notified()).await;
         }
+    }
+
+    /// Whether every plugin that was there at the start is loaded or refused.
+    pub fn has_started(&self) -> bool {
+        self.state.lock().has_started
     }
 
     pub fn status(&self) -> Vec<PluginStatus> {

@@ -27,9 +27,9 @@ pub async fn preview(
 ) -> Result<Report, Failure> {
     // It has no plugins, so it only applies the watch filter.
     let scheduler = Arc::new(Scheduler::new(0, scope.watch_filter));
-    let cache = Arc::new(Cache::new(api, scope.namespace, scheduler.clone()));
+    let cache = Arc::new(Cache::new(api, scope.namespaces, scheduler.clone()));
     let preview =
-        Preview { client: Arc::new(PluginClient::new(cache, Arc::default())), version, policy, afresh };
+        Preview { client: Arc::new(PluginClient::new(cache, Arc::default(), None)), version, policy, afresh };
 
     let mut report = Report::default();
     for controller in &version.manifest.controllers {

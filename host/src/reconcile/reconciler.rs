@@ -29,7 +29,8 @@ const DISCOVERY_LAG: Duration = Duration::from_secs(10);
 
 /// Which objects this host serves.
 pub struct Scope {
-    pub namespace: Option<String>,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
     pub watch_filter: Option<String>,
 }
 
@@ -42,8 +43,8 @@ pub enum AdmitError {
 }
 
 pub struct Reconciler {
-    api: Api,
-    cache: Arc<Cache>,
+    pub api: Api,
+    pub cache: Arc<Cache>,
     scheduler: Arc<Scheduler>,
     serving: Mutex<BTreeMap<Arc<str>, Arc<Serving>>>,
     failure_folder: Option<PathBuf>,
@@ -52,7 +53,7 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(api: Api, scope: Scope, failure_folder: Option<PathBuf>) -> Self {
         let scheduler = Arc::new(Scheduler::new(INSTANCES, scope.watch_filter));
-        let cache = Arc::new(Cache::new(api.clone(), scope.namespace, scheduler.clone()));
+        let cache = Arc::new(Cache::new(api.clone(), scope.namespaces, scheduler.clone()));
         Self { api, cache, scheduler, serving: Mutex::default(), failure_folder }
     }
 
@@ -76,7 +77,7 @@ impl Reconciler {
         let known = self.serving(name);
         let client = match &known {
             Some(known) => known.client.clone(),
-            None => Arc::new(PluginClient::new(self.cache.clone(), brake.clone())),
+            None => Arc::new(PluginClient::new(self.cache.clone(), brake.clone(), None)),
         };
         let mut own_kinds = Vec::new();
         for version in [&routing.stable].into_iter().chain(routing.trial.as_ref().map(|trial| &trial.version))

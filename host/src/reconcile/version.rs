@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use crate::access::{Access, Grants};
 use crate::cluster::Mandate;
-use crate::model::{Kind, Limits, Manifest, Rule};
+use crate::model::{Asked, Kind, Limits, Manifest};
+use crate::outbound::Network;
 use crate::sandbox::Guest;
 use crate::telemetry::shorten;
 
@@ -22,18 +23,22 @@ pub struct Version {
     pub guest: Guest,
     pub manifest: Manifest,
     pub identity: Identity,
-    asked: Arc<[Rule]>,
+    asked: Arc<Asked>,
 }
 
 #[derive(Clone, Default)]
 pub struct Policy {
     pub grants: Arc<Grants>,
     pub limits: Arc<Limits>,
+    /// Whether the objects are being handed back to the controller that the plugin replaced.
+    pub release: bool,
+    /// `None` in a command that runs no host.
+    pub network: Option<Arc<Network>>,
 }
 
 impl Version {
     pub fn new(guest: Guest, manifest: Manifest, identity: Identity) -> Self {
-        Self { guest, identity, asked: manifest.access.kubernetes.as_slice().into(), manifest }
+        Self { guest, identity, asked: manifest.access.clone().into(), manifest }
     }
 
     /// Its own name for its version.

@@ -7,4 +7,4 @@ wasmtime::component::bindgen!({
     exports: { default: async },
 });
 
-pub use capstan::plugin::{locks, log, objects, pki, plan, types};
+pub use capstan::plugin::{http, locks, log, objects, pki, plan, ssh, types};

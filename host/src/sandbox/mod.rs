@@ -9,6 +9,7 @@ mod cpu;
 mod engine;
 mod fault;
 mod guest;
+mod http;
 mod instance;
 mod locks;
 mod log;
@@ -17,6 +18,7 @@ mod objects;
 mod pki;
 mod plan;
 mod question;
+mod ssh;
 mod wasi;
 mod world;
 

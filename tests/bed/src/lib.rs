@@ -29,8 +29,10 @@ mod control_plane;
 pub mod fixtures;
 mod host;
 mod kubeconfig;
+pub mod lxd;
 mod process;
 mod proxy;
+pub mod system;
 mod wait;
 mod wasm;
 

@@ -21,7 +21,8 @@ use super::load::LoadError;
 use super::rollout::{Context, Rollout, Stage};
 use super::saved::{Rejection, Saved, Shelf};
 use crate::cluster::Brake;
-use crate::reconcile::{Assessment, Routing, Share, Version};
+use crate::outbound::Network;
+use crate::reconcile::{Assessment, Policy, Routing, Share, Version};
 use crate::telemetry::chain;
 
 pub struct Supervisor {
@@ -35,6 +36,7 @@ pub struct Supervisor {
     written: Saved,
     cannot_save: bool,
     brake: Arc<Brake>,
+    network: Arc<Network>,
     suspended: Option<String>,
 
     /// Brings back the stable version and the live or held candidate from before a restart.
@@ -68,6 +70,7 @@ impl Supervisor {
         let mut supervisor = Self {
             files: Files::new(wasm, at_start),
             brake: Brake::new(saved.tripped.clone()).into(),
+            network: host.outbound.network(None),
             written: saved.clone(),
             cannot_save: false,
             spec: Spec::default(),
@@ -220,9 +223,11 @@ impl Supervisor {
         let trial = self.rollout.as_ref().and_then(Rollout::trial);
         let newest = trial.as_ref().map_or(&stable, |trial| &trial.version).clone();
         let reconciler = &self.host.reconciler;
-        if let Err(error) =
-            reconciler.route(&self.name, Routing { stable, trial, policy: self.spec.policy() }, &self.brake)
-        {
+        if !self.brake.yield_to(&reconciler.api, &newest.manifest.replaces_leases) && !self.is_serving {
+            return;
+        }
+        let policy = Policy { network: Some(self.network.clone()), ..self.spec.policy() };
+        if let Err(error) = reconciler.route(&self.name, Routing { stable, trial, policy }, &self.brake) {
             let error = error.to_string();
             if self.route_problem.replace(error.clone()).as_ref() != Some(&error) {
                 self.log_refusal(&error);

@@ -1,4 +1,14 @@
+mod authoring;
+mod cluster;
 mod etcdadm;
 mod host;
+mod kubekey;
+mod lxc;
+mod offline;
+mod operations;
+mod outside;
 mod rke2;
 mod rollout;
+mod sources;
+mod talos;
+mod tenancy;

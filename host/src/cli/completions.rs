@@ -1,0 +1,13 @@
+//! `capstan completions`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Completions {}
+
+impl Completions {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("this command is not available")
+    }
+}

@@ -1,0 +1,13 @@
+//! `capstan dev`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Dev {}
+
+impl Dev {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("this command is not available")
+    }
+}

@@ -1,0 +1,13 @@
+//! `capstan migrate`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Migrate {}
+
+impl Migrate {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("this command is not available")
+    }
+}

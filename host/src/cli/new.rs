@@ -1,0 +1,13 @@
+//! `capstan new`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct New {}
+
+impl New {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("this command is not available")
+    }
+}

@@ -1,0 +1,13 @@
+//! `capstan try`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Try {}
+
+impl Try {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        anyhow::bail!("this command is not available")
+    }
+}

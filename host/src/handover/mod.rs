@@ -1,0 +1,1 @@
+//! What stands in the way of a move from a Go provider, and back.

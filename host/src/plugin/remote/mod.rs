@@ -1,0 +1,1 @@
+//! Plugins in registries and on web servers, and their signatures.

@@ -1,0 +1,1 @@
+//! A real LXD daemon, in namespaces of its own.

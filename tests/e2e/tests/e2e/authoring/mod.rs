@@ -1,0 +1,1 @@
+//! A plugin author's way: `new`, the examples, and installing.

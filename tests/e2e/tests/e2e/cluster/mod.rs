@@ -1,0 +1,1 @@
+//! Workload clusters, tenants' identity, and failover.

@@ -1,0 +1,1 @@
+//! `capstan try` and `capstan dev`.

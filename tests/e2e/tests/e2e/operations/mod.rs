@@ -1,0 +1,1 @@
+//! Probes, metrics, traces, the manifests and migration.

@@ -1,0 +1,1 @@
+//! The `http` and `ssh` interfaces.

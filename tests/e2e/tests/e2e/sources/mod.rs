@@ -1,0 +1,1 @@
+//! Registries, web servers and signatures.

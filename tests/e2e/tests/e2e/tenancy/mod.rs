@@ -1,0 +1,1 @@
+//! Plugins, ClusterPlugins and PluginPolicies.
