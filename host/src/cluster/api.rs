@@ -43,7 +43,13 @@ impl Api {
         config.default_retry = false;
         let agent = http::HeaderValue::from_static(concat!("capstan/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
-        Ok(Self { address: config.cluster_url.to_string().into(), client: config.try_into()? })
+        let address = config.cluster_url.to_string();
+        Ok(Self::from_client(config.try_into()?, &address))
+    }
+
+    /// The client must not retry by itself.
+    pub fn from_client(client: kube::Client, address: &str) -> Self {
+        Self { client, address: address.into() }
     }
 
     /// Whether this replica may act now.
