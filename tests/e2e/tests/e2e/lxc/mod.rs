@@ -1,1 +1,3 @@
 //! The Incus/LXD provider.
+
+mod system;

@@ -1,0 +1,3 @@
+//! Against a real LXD daemon.
+
+mod bed;
