@@ -11,6 +11,7 @@ mod conditions;
 mod content;
 mod contract;
 mod data_secret;
+mod infrastructure;
 mod init_lock;
 mod kinds;
 mod owner;
@@ -22,6 +23,7 @@ pub use conditions::{ConditionWriter, DATA_SECRET_AVAILABLE, PAUSED, READY};
 pub use content::{SecretKey, require, secret_bytes, secret_text};
 pub use contract::{Contract, provider_crd};
 pub use data_secret::{BootstrapInitialization, DataSecret, StoredData, refused_secret};
+pub use infrastructure::{AddressType, InfraInitialization, MachineAddress, Template, TemplateMetadata};
 pub use init_lock::{InitLock, Role};
 pub use kinds::*;
 pub use owner::{Owner, is_paused, load_owner};
@@ -36,6 +38,12 @@ pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
 /// The annotation that pauses one object, whatever its value.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+
+/// The label of a control plane's Machines, whatever its value.
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+
+/// The annotation of an infrastructure cluster that its provider must leave alone.
+pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
 
 /// The `type` of the Secrets that providers write.
 pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
