@@ -1,13 +1,18 @@
-//! The socket behind `status`, `why` and `record`. Only the host's own user can use it.
+//! What a running host answers: probes and metrics, and the socket behind `status`, `why` and `record`.
 //!
-//! A client sends one JSON request, closes its side, and reads one JSON reply.
+//! Only the host's own user can use the socket. A client sends one JSON request, closes its side, and
+//! reads one JSON reply.
 
 mod client;
+mod endpoints;
+mod http;
 mod server;
 
 use serde::{Deserialize, Serialize};
 
 pub use client::{ask, find_socket};
+pub use endpoints::Endpoints;
+pub use http::BindAddress;
 pub use server::Server;
 
 use crate::plugin::PluginStatus;

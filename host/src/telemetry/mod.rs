@@ -1,4 +1,8 @@
-//! Logs, as text or as JSON lines on standard error.
+//! Logs, as text or as JSON lines on standard error; metrics; and traces.
+
+pub mod metrics;
+pub mod pass;
+pub mod traces;
 
 use std::error::Error;
 use std::io::{IsTerminal, stderr};
