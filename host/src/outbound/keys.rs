@@ -264,12 +264,16 @@ fn private_key(text: &str, what: &'static str) -> Result<KeyPair, KeyError> {
     KeyPair::try_from(first_block(text, "PRIVATE KEY", what)?).map_err(|_| KeyError::Unreadable(what))
 }
 
-/// Skips other blocks, such as the parameters that OpenSSL writes before an EC key.
 fn first_block(text: &str, label_end: &str, what: &'static str) -> Result<Vec<u8>, KeyError> {
-    let blocks =
-        Some(text).filter(|text| text.len() <= LARGEST_PEM).and_then(|text| pem::parse_many(text).ok());
-    let block = blocks.into_iter().flatten().find(|block| block.tag().ends_with(label_end));
-    block.map(Pem::into_contents).ok_or(KeyError::NotPem(what))
+    Ok(blocks(text.as_bytes(), label_end, what)?.swap_remove(0))
+}
+
+/// At least one. Skips other blocks, such as the parameters that OpenSSL writes before an EC key.
+pub(super) fn blocks(text: &[u8], label_end: &str, what: &'static str) -> Result<Vec<Vec<u8>>, KeyError> {
+    let all = Some(text).filter(|text| text.len() <= LARGEST_PEM).and_then(|text| pem::parse_many(text).ok());
+    let fitting = all.into_iter().flatten().filter(|block| block.tag().ends_with(label_end));
+    let blocks: Vec<_> = fitting.map(Pem::into_contents).collect();
+    if blocks.is_empty() { Err(KeyError::NotPem(what)) } else { Ok(blocks) }
 }
 
 #[cfg(test)]

@@ -1,11 +1,23 @@
 //! What the host does for a guest outside the cluster.
 
+mod deadline;
+pub mod dial;
+mod fetch;
+mod http;
 pub mod keys;
+mod pool;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+
+pub use self::fetch::{Fetch, Fetcher};
+use crate::access::Reach;
+use crate::model::Failure;
+
+/// Asked just before anything is sent: whether it may be, and where to.
+pub type Gate<'a> = dyn Fn() -> Result<Reach, Failure> + Send + Sync + 'a;
 
 /// What all plugins share.
 pub struct Outbound {}

@@ -90,6 +90,7 @@ impl Guest {
                 .await;
 
         let Instance { plan, output, used, .. } = store.into_data();
+        crate::telemetry::pass::used(cpu.used(), used.memory);
         let output = output.contents();
         if used.log + output.len() as u64 > limits.log_size.as_u64() {
             return Err(Fault::size_limit("logSize", limits.log_size));

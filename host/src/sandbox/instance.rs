@@ -31,7 +31,7 @@ pub(super) struct Instance {
 #[derive(Default)]
 pub(super) struct Usage {
     calls: u64,
-    memory: u64,
+    pub memory: u64,
     table_elements: usize,
     pub read: u64,
     pub plan: u64,
