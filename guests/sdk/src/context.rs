@@ -1,4 +1,4 @@
-//! What a pass holds. Reads, writes, locks and keys add their methods in their own modules.
+//! What a pass holds. Each kind of call adds its methods in its own module.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
@@ -19,6 +19,7 @@ pub struct Context {
     pub(crate) settings: Value,
     pub(crate) failed_write: Option<FailedWrite>,
     pub(crate) afresh: bool,
+    pub(crate) releasing: bool,
     pub(crate) plan: Vec<Write>,
 }
 
@@ -53,6 +54,13 @@ impl Context {
     /// is applied: stage what the pass would have written had the work not been done yet.
     pub fn is_afresh(&self) -> bool {
         self.afresh
+    }
+
+    /// Whether the operator is handing the objects back to the controller that this plugin replaced.
+    /// Finish work in flight, start none that the other could not finish, and remove the hooks and
+    /// finalizers that it does not know.
+    pub fn is_releasing(&self) -> bool {
+        self.releasing
     }
 
     /// Writes a line to the host's log. Put users' text in `fields`, not in the message.

@@ -28,7 +28,7 @@ pub struct Controller {
     pub(crate) api_version: &'static str,
     pub(crate) kind: &'static str,
     pub(crate) plural: &'static str,
-    resync: Option<Duration>,
+    pub(crate) resync: Option<Duration>,
     pub(crate) pass: Box<Pass>,
 }
 
@@ -91,5 +91,6 @@ fn may_remove(write: &Write, target: &Value, is_deleting: bool) -> bool {
         Operation::RemoveFinalizer(_) => is_deleting,
         _ => false,
     };
-    removes && ["kind", "name"].iter().all(|member| write.subject[member] == target[member])
+    let is_here = write.cluster.is_none();
+    removes && is_here && ["kind", "name"].iter().all(|member| write.subject[member] == target[member])
 }

@@ -25,8 +25,20 @@ pub mod code {
     pub const INVALID: &str = "invalid";
     /// The operator, or the deletion budget, has stopped the plugin's writes and outside calls.
     pub const SUSPENDED: &str = "suspended";
-    /// No answer, or a server error. A write may or may not have happened.
+    /// No answer, a dropped connection or a server error. A write or call may or may not have happened.
     pub const UNAVAILABLE: &str = "unavailable";
+    /// The name did not resolve, or nothing accepted the connection. Nothing was sent.
+    pub const UNREACHABLE: &str = "unreachable";
+    /// The server's certificate or host key is not the expected one. Nothing was sent.
+    pub const UNTRUSTED: &str = "untrusted";
+    /// The machine, or its sudo, refused the login.
+    pub const UNAUTHENTICATED: &str = "unauthenticated";
+    /// An outside call passed its deadline. It may or may not have happened.
+    pub const TIMEOUT: &str = "timeout";
+    /// A body is over its limit, or a download does not fit the host's cache.
+    pub const TOO_LARGE: &str = "too-large";
+    /// A download does not have its SHA-256.
+    pub const CHECKSUM: &str = "checksum";
 }
 
 /// A failure: a [`code`] for programs and a message for people.

@@ -1,7 +1,7 @@
 //! Write a Kubernetes controller as a Capstan plugin.
 //!
 //! ```text
-//!                     ┌─ reads, locks, keys ─▶ answered at once, and remembered for wake-ups
+//!                     ┌─ reads, locks, keys, HTTP, SSH ─▶ answered at once; reads wake the next pass
 //! object ─▶ reconcile(cx, object)
 //!                     └─ writes ─▶ the plan ─▶ + the status patch ─▶ applied after the pass
 //! ```
@@ -38,7 +38,10 @@ mod condition;
 mod context;
 mod controller;
 pub mod crd;
+mod credential;
 mod error;
+pub mod grpc;
+pub mod http;
 mod json;
 mod lock;
 mod meta;
@@ -50,16 +53,19 @@ mod plugin;
 mod query;
 mod redacted;
 mod settings;
+pub mod ssh;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod wasm;
+mod workload;
 
 pub use builtin::{ConfigMap, Secret};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use context::{Context, Level};
 pub use controller::{Controller, Next};
+pub use credential::Credential;
 pub use error::{Error, Result, code};
 pub use jiff::Timestamp;
 pub use lock::{Acquisition, Lock};
@@ -69,6 +75,7 @@ pub use plan::{Event, FailedWrite, Write};
 pub use plugin::{Plugin, Verb};
 pub use query::{Get, KindInfo, LabelRequirement, LabelSelector, List};
 pub use redacted::Redacted;
+pub use workload::Workload;
 
 /// Exports a `fn() -> Plugin` as this component's plugin. Use it once, in a `cdylib` crate.
 #[cfg(target_arch = "wasm32")]

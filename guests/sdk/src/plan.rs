@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::encode;
-use crate::{Context, Error, Object, Target};
+use crate::{Context, Error, Object, Target, Workload};
 
 /// A staged write. Unless it is [`optional`](Self::optional), its failure stops the plan.
 pub struct Write {
@@ -14,6 +14,8 @@ pub struct Write {
     /// The object, target, Event or lock.
     pub(crate) subject: Value,
     pub(crate) optional: bool,
+    /// The contract's `cluster` option.
+    pub(crate) cluster: Option<Value>,
 }
 
 pub(crate) enum Operation {
@@ -53,6 +55,12 @@ impl Write {
     /// Lets the plan go on if this write fails.
     pub fn optional(&mut self) -> &mut Self {
         self.optional = true;
+        self
+    }
+
+    /// Makes this write in a workload cluster. Locks are for the management cluster only.
+    pub fn in_cluster(&mut self, cluster: &Workload) -> &mut Self {
+        self.cluster = Some(encode(cluster));
         self
     }
 }
@@ -114,7 +122,7 @@ impl Context {
     }
 
     pub(crate) fn stage(&mut self, operation: Operation, subject: Value) -> &mut Write {
-        self.plan.push_mut(Write { operation, subject, optional: false })
+        self.plan.push_mut(Write { operation, subject, optional: false, cluster: None })
     }
 }
 

@@ -58,7 +58,8 @@ pub struct Plugin {
     pub(crate) controllers: Vec<Controller>,
     watches: Vec<(&'static str, &'static str)>,
     pub(crate) rules: Vec<Rule>,
-    crds: Vec<fn() -> Crd>,
+    pub(crate) workload_rules: Vec<Rule>,
+    pub(crate) crds: Vec<fn() -> Crd>,
     rollout_label: Option<String>,
     replaces_leases: Vec<(Option<String>, String)>,
     check_settings: fn(&Value) -> Result<()>,
@@ -71,6 +72,17 @@ pub(crate) struct Rule {
     pub(crate) verbs: Vec<&'static str>,
 }
 
+fn add_rules(rules: &mut Vec<Rule>, group: &str, plural: &str, verbs: &[Verb]) {
+    for (suffix, verb) in verbs.iter().map(|verb| verb.rbac()) {
+        let resource = [plural, suffix].concat();
+        match rules.iter_mut().find(|rule| rule.group == group && rule.resource == resource) {
+            Some(rule) if rule.verbs.contains(&verb) => {}
+            Some(rule) => rule.verbs.push(verb),
+            None => rules.push(Rule { group: group.into(), resource, verbs: vec![verb] }),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request<'a> {
@@ -81,6 +93,8 @@ struct Request<'a> {
     failed_write: Option<FailedWrite>,
     #[serde(default)]
     afresh: bool,
+    #[serde(default)]
+    releasing: bool,
 }
 
 impl Plugin {
@@ -93,6 +107,7 @@ impl Plugin {
             controllers: Vec::new(),
             watches: Vec::new(),
             rules: Vec::new(),
+            workload_rules: Vec::new(),
             crds: Vec::new(),
             rollout_label: None,
             replaces_leases: Vec::new(),
@@ -125,14 +140,18 @@ impl Plugin {
 
     /// Asks for access by API group and plural. Either may be `*`.
     pub fn allow_resource(mut self, group: &str, plural: &str, verbs: &[Verb]) -> Self {
-        for (suffix, verb) in verbs.iter().map(|verb| verb.rbac()) {
-            let resource = [plural, suffix].concat();
-            match self.rules.iter_mut().find(|rule| rule.group == group && rule.resource == resource) {
-                Some(rule) if rule.verbs.contains(&verb) => {}
-                Some(rule) => rule.verbs.push(verb),
-                None => self.rules.push(Rule { group: group.into(), resource, verbs: vec![verb] }),
-            }
-        }
+        add_rules(&mut self.rules, group, plural, verbs);
+        self
+    }
+
+    /// Asks for access to a kind in [workload clusters](crate::Workload).
+    pub fn allow_in_workload<T: Resource>(self, verbs: &[Verb]) -> Self {
+        self.allow_resource_in_workload(group_of(T::API_VERSION), T::PLURAL, verbs)
+    }
+
+    /// Asks for access in workload clusters, by API group and plural. Either may be `*`.
+    pub fn allow_resource_in_workload(mut self, group: &str, plural: &str, verbs: &[Verb]) -> Self {
+        add_rules(&mut self.workload_rules, group, plural, verbs);
         self
     }
 
@@ -186,6 +205,9 @@ impl Plugin {
             "crds": self.crds.iter().map(|build| build().to_json()).collect::<Value>(),
             "replacesLeases": self.replaces_leases.iter().map(lease).collect::<Value>(),
         });
+        if !self.workload_rules.is_empty() {
+            manifest["access"]["workload"] = self.workload_rules.iter().map(rule).collect();
+        }
         for (member, text) in [("description", &self.description), ("rolloutLabel", &self.rollout_label)] {
             if let Some(text) = text {
                 manifest[member] = text.as_str().into();
@@ -196,18 +218,24 @@ impl Plugin {
 
     /// Runs one pass, and returns its result and its plan.
     pub(crate) fn reconcile(&self, imports: Imports, request: &[u8]) -> (Result<Next>, Vec<Write>) {
-        let mut cx =
-            Context { imports, settings: Value::Null, failed_write: None, afresh: false, plan: Vec::new() };
+        let mut cx = Context {
+            imports,
+            settings: Value::Null,
+            failed_write: None,
+            afresh: false,
+            releasing: false,
+            plan: Vec::new(),
+        };
         (self.dispatch(&mut cx, request), cx.plan)
     }
 
     fn dispatch(&self, cx: &mut Context, request: &[u8]) -> Result<Next> {
-        let Request { controller: name, object, settings, failed_write, afresh } =
+        let Request { controller: name, object, settings, failed_write, afresh, releasing } =
             decode("the request", request)?;
         let controller = (self.controllers.iter().find(|controller| controller.name == name))
             .ok_or_else(|| Error::invalid(format!("this plugin has no controller named {name:?}")))?;
         (self.check_settings)(&settings)?;
-        (cx.settings, cx.failed_write, cx.afresh) = (settings, failed_write, afresh);
+        (cx.settings, cx.failed_write, cx.afresh, cx.releasing) = (settings, failed_write, afresh, releasing);
         (controller.pass)(cx, object.get().as_bytes())
     }
 }

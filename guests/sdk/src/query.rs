@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::{decode, encode};
-use crate::{Context, DynamicObject, Resource, Result, names};
+use crate::{Context, DynamicObject, Resource, Result, Workload, names};
 
 impl Context {
     /// One object, or none if it does not exist. A name will do for the query.
@@ -85,6 +85,7 @@ struct Options {
     namespace: Option<String>,
     fields: Option<Vec<String>>,
     live: bool,
+    cluster: Option<Workload>,
 }
 
 impl Options {
@@ -103,6 +104,9 @@ impl Options {
         }
         if self.live {
             request["live"] = true.into();
+        }
+        if let Some(cluster) = &self.cluster {
+            request["cluster"] = encode(cluster);
         }
         Ok(request)
     }
@@ -123,7 +127,13 @@ macro_rules! read_options {
                 self
             }
 
-            /// Asks the API server, not the cache.
+            /// Reads in a workload cluster, where a namespace must be stated.
+            pub fn in_cluster(mut self, cluster: &Workload) -> Self {
+                self.options.cluster = Some(cluster.clone());
+                self
+            }
+
+            /// Asks the API server, not the cache. In a workload cluster, such a read wakes nothing.
             pub fn live(mut self) -> Self {
                 self.options.live = true;
                 self

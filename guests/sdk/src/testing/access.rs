@@ -2,18 +2,20 @@
 
 use super::store::Key;
 use crate::plugin::Rule;
-use crate::{Error, Result, Verb, code};
+use crate::{Error, Plugin, Result, Verb, code};
 
 pub(super) struct Access {
     rules: Vec<Rule>,
+    workload_rules: Vec<Rule>,
     /// Namespaces beyond the pass's own.
     pub(super) namespaces: Vec<String>,
     pub(super) cluster_scoped: bool,
 }
 
 impl Access {
-    pub(super) fn new(rules: &[Rule]) -> Self {
-        Self { rules: rules.to_vec(), namespaces: Vec::new(), cluster_scoped: false }
+    pub(super) fn new(plugin: &Plugin) -> Self {
+        let (rules, workload_rules) = (plugin.rules.clone(), plugin.workload_rules.clone());
+        Self { rules, workload_rules, namespaces: Vec::new(), cluster_scoped: false }
     }
 
     pub(super) fn check(&self, key: &Key, plural: &str, verb: Verb, home: &str) -> Result<()> {
@@ -23,6 +25,10 @@ impl Access {
             let names_it = covers(&rule.resource, &resource) || rule.resource == ["*", suffix].concat();
             covers(&rule.group, &key.group) && names_it && rule.verbs.contains(&verb)
         };
+        if !key.cluster.is_empty() {
+            let refusal = || denied(format!("{verb} on {resource} in workload clusters"));
+            return self.workload_rules.iter().any(allows).then_some(()).ok_or_else(refusal);
+        }
         if !self.rules.iter().any(allows) {
             return Err(denied(format!("{verb} on {resource} in the group {:?}", key.group)));
         }

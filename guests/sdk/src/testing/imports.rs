@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::access::Access;
+use super::outside::Handlers;
 use super::reads::Read;
 use super::store::{Key, Store};
 use super::{pki_stand_in, text};
-use crate::{Error, Event, Result, Verb};
+use crate::{Error, Event, Result, Verb, code};
 
 pub(super) struct World {
     pub(super) store: Store,
@@ -30,16 +31,31 @@ pub(super) struct Session {
     pub(super) namespace: String,
     pub(super) reads: Vec<Read>,
     pub(super) writes: Vec<String>,
+    pub(super) calls: Vec<String>,
     pub(super) events: Vec<Event>,
     pub(super) logs: Vec<String>,
     pub(super) new_locks: Vec<Key>,
     pub(super) has_sent_plan_write: bool,
+    pub(super) is_afresh: bool,
     crash_after: Option<usize>,
 }
 
 impl Session {
     pub(super) fn has_crashed(&self) -> bool {
-        self.crash_after.is_some_and(|limit| self.writes.len() >= limit)
+        self.crash_after.is_some_and(|limit| self.writes.len() + self.calls.len() >= limit)
+    }
+
+    pub(super) fn check_alive(&self) -> Result<()> {
+        if self.has_crashed() { Err(Error::new(code::UNAVAILABLE, "the host crashed")) } else { Ok(()) }
+    }
+
+    pub(super) fn begin_outside_call(&mut self, call: String) -> Result<()> {
+        self.check_alive()?;
+        if self.is_afresh {
+            return Err(Error::new(code::DENIED, "a preview makes no outside call"));
+        }
+        self.calls.push(call);
+        Ok(())
     }
 }
 
@@ -62,40 +78,66 @@ impl World {
 
     /// The key that a query, target or object names, if the pass may do this to it.
     pub(super) fn permitted(&self, subject: &Value, verb: Verb) -> Result<Key> {
-        let key = self.store.key_of(subject, &self.session.namespace);
+        self.permitted_in(None, subject, verb)
+    }
+
+    /// The same, in the workload cluster that a `cluster` member names.
+    pub(super) fn permitted_in(&self, cluster: Option<&Value>, subject: &Value, verb: Verb) -> Result<Key> {
+        let mut key = self.store.key_of(subject, &self.session.namespace);
+        if let Some(cluster) = cluster {
+            key.cluster = self.kubeconfig_key(cluster)?.path();
+            if !key.namespace.is_empty() && subject.get("metadata").unwrap_or(subject)["namespace"].is_null()
+            {
+                return Err(Error::invalid(format!(
+                    "a {} in a workload cluster needs a namespace",
+                    key.kind
+                )));
+            }
+        }
         self.access.check(&key, &self.store.plural(&key), verb, &self.session.namespace)?;
         Ok(key)
     }
 
-    fn remember(&mut self, read: Read) -> Value {
-        self.session.reads.push_mut(read).answer().clone()
+    fn readable(&mut self, query: &Value, verb: Verb) -> Result<Key> {
+        let key = self.permitted_in(query.get("cluster"), query, verb)?;
+        query.get("cluster").map(|cluster| self.connect(cluster)).transpose()?;
+        Ok(key)
+    }
+
+    fn remember(&mut self, read: Read) -> &Value {
+        self.session.reads.push_mut(read).answer()
     }
 }
 
-pub(crate) struct Imports(pub(super) Rc<RefCell<World>>);
+pub(crate) struct Imports {
+    pub(super) world: Rc<RefCell<World>>,
+    pub(super) handlers: Rc<RefCell<Handlers>>,
+}
 
 impl Imports {
     pub(crate) fn get(&self, query: &Value) -> Result<Option<Vec<u8>>> {
-        let world = &mut *self.0.borrow_mut();
-        let read = Read::object(&world.store, &world.permitted(query, Verb::Get)?, query);
+        let world = &mut *self.world.borrow_mut();
+        let key = world.readable(query, Verb::Get)?;
+        let read = Read::object(&world.store, &key, query);
         Ok(world.remember(read).get(0).map(bytes))
     }
 
     pub(crate) fn list(&self, query: &Value) -> Result<Vec<Vec<u8>>> {
-        let world = &mut *self.0.borrow_mut();
-        let read = Read::selection(&world.store, &world.permitted(query, Verb::List)?, query);
+        let world = &mut *self.world.borrow_mut();
+        let key = world.readable(query, Verb::List)?;
+        let read = Read::selection(&world.store, &key, query);
         Ok(world.remember(read).as_array().into_iter().flatten().map(bytes).collect())
     }
 
     pub(crate) fn kind(&self, query: &Value) -> Result<Option<Vec<u8>>> {
-        let world = &mut *self.0.borrow_mut();
+        let world = &mut *self.world.borrow_mut();
         world.access.check_group(text(&query["group"]))?;
         let read = Read::crd(&world.store, text(&query["group"]), text(&query["kind"]));
         Ok(world.remember(read).get(0).map(bytes))
     }
 
     pub(crate) fn acquire(&self, lock: &Value) -> Result<Vec<u8>> {
-        self.0.borrow_mut().acquire(lock).map(|answer| bytes(&answer))
+        self.world.borrow_mut().acquire(lock).map(|answer| bytes(&answer))
     }
 
     pub(crate) fn generate_key(&self, request: &Value) -> Result<String> {
@@ -111,16 +153,16 @@ impl Imports {
     }
 
     pub(crate) fn log(&self, level: &str, message: &str, fields: &Value) {
-        self.0.borrow_mut().session.logs.push(format!("{level} {message} {fields}"));
+        self.world.borrow_mut().session.logs.push(format!("{level} {message} {fields}"));
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.0.borrow().store.now
+        self.world.borrow().store.now
     }
 
     /// Different at each call, and the same in each run of a test.
     pub(crate) fn random_bytes(&self, count: usize) -> Result<Vec<u8>> {
-        let draws = &mut self.0.borrow_mut().draws;
+        let draws = &mut self.world.borrow_mut().draws;
         let draw = |_| {
             *draws += 1;
             let mut hasher = DefaultHasher::new();

@@ -4,22 +4,28 @@
 //! plans in order with their preconditions, skips writes that change nothing, keeps locks and
 //! remembers what each pass read. It is no API server: it prunes by schema but neither validates
 //! nor defaults, collects no garbage, and treats `apply` as a merge. Its keys and certificates are
-//! stand-ins that no TLS library accepts.
+//! stand-ins that no TLS library accepts. It has no network: the test's handlers answer outside calls.
 //!
 //! Objects are named by kind and `name`, or `namespace/name`. The default namespace is `default`.
 //! A mistake in a test is a panic.
 
 mod access;
+mod calls;
+mod cluster;
 mod imports;
 mod locks;
+mod outside;
 mod pki_stand_in;
 mod plan_check;
 mod reads;
+mod schedule;
+mod secrets;
 mod store;
 mod writer;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -28,21 +34,27 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::access::Access;
+pub use self::calls::{Call, Reply};
+pub use self::cluster::TestCluster;
 pub(crate) use self::imports::Imports;
 use self::imports::{Session, World};
+use self::outside::Handlers;
 pub use self::reads::Read;
-use self::store::Key;
-use crate::{Error, Event, FailedWrite, Next, Plugin, Result};
-
-/// More rounds than any controller that converges needs.
-const MAX_ROUNDS: usize = 100;
+use self::schedule::Memory;
+use self::store::{DEFAULT_NAMESPACE, Key};
+use crate::crd::Crd;
+use crate::http::{Request, Response};
+use crate::{Controller, Error, Event, FailedWrite, Next, Plugin, Result};
 
 /// One plugin, and a cluster for it to act on.
 pub struct TestHost {
     plugin: Plugin,
     world: Rc<RefCell<World>>,
+    management: TestCluster,
+    handlers: Rc<RefCell<Handlers>>,
     settings: Value,
-    last_passes: BTreeMap<Key, Pass>,
+    releasing: bool,
+    memories: BTreeMap<Key, Memory>,
 }
 
 /// What one pass did.
@@ -53,8 +65,11 @@ pub struct Pass {
     pub result: Result<Next>,
     /// What it read, in order. The first is its own object.
     pub reads: Vec<Read>,
-    /// The writes that took effect, such as `create Secret demo`. Taking a lock is one.
+    /// The writes that took effect, such as `create Secret demo`. Taking a lock is one. One in a
+    /// workload cluster ends with its Secret: `patch Node a in demo-kubeconfig`.
     pub writes: Vec<String>,
+    /// The outside calls that reached a handler: `GET URL` without the query, `resolve NAME`, or a [`Call`].
+    pub calls: Vec<String>,
     /// The write that stopped its plan, or for which the whole plan was refused.
     pub failed_write: Option<FailedWrite>,
     /// The Events that it recorded, without repeats from the last ten minutes.
@@ -66,21 +81,66 @@ pub struct Pass {
 impl TestHost {
     /// An empty cluster with the plugin's CRDs installed.
     pub fn new(plugin: Plugin) -> Self {
-        let manifest = plugin.manifest();
-        let world = Rc::new(RefCell::new(World::new(Access::new(&plugin.rules))));
-        let mut host = Self { plugin, world, settings: json!({}), last_passes: BTreeMap::new() };
-        manifest["crds"].as_array().into_iter().flatten().for_each(|crd| host.install_crd(crd.clone()));
-        host
+        let mut world = World::new(Access::new(&plugin));
+        plugin.crds.iter().for_each(|build| world.store.install_crd(built_once(*build)));
+        let world = Rc::new(RefCell::new(world));
+        Self {
+            plugin,
+            management: TestCluster { world: world.clone(), name: String::new() },
+            world,
+            handlers: Rc::default(),
+            settings: json!({}),
+            releasing: false,
+            memories: BTreeMap::new(),
+        }
     }
 
     /// Installs or replaces a CRD. Kinds without one are served too, with no schema.
     pub fn install_crd(&mut self, crd: Value) {
-        self.world.borrow_mut().store.install_crd(crd);
+        self.world.borrow_mut().store.install_crd(Rc::new(crd));
     }
 
     /// Sets the operator's settings.
     pub fn set_settings(&mut self, settings: Value) {
         self.settings = settings;
+    }
+
+    /// Tells passes that the operator is handing their objects back, or no longer is.
+    pub fn set_releasing(&mut self, is_releasing: bool) {
+        if std::mem::replace(&mut self.releasing, is_releasing) != is_releasing {
+            self.restart();
+        }
+    }
+
+    /// Answers HTTP requests, which are `denied` until then. Credentials arrive as text, and
+    /// without the optional ones that are missing.
+    pub fn on_http(&mut self, handler: impl FnMut(&Request) -> Result<Response> + 'static) {
+        self.handlers.borrow_mut().http = Some(Box::new(handler));
+    }
+
+    /// Resolves names. An address resolves to itself without it.
+    pub fn on_resolve(&mut self, handler: impl FnMut(&str) -> Result<Vec<IpAddr>> + 'static) {
+        self.handlers.borrow_mut().resolve = Some(Box::new(handler));
+    }
+
+    /// Answers SSH calls and downloads, like [`on_http`](Self::on_http). Checking the host keys and
+    /// the login is up to the handler.
+    pub fn on_ssh(&mut self, handler: impl FnMut(&Call) -> Result<Reply> + 'static) {
+        self.handlers.borrow_mut().ssh = Some(Box::new(handler));
+    }
+
+    /// The workload cluster behind a kubeconfig Secret. It answers from the first call of this on.
+    /// The Secret must exist too, but what the kubeconfig says does not matter.
+    pub fn workload(&self, secret: &str) -> TestCluster {
+        let (namespace, name) = secret.split_once('/').unwrap_or((DEFAULT_NAMESPACE, secret));
+        let name = Key { namespace: namespace.into(), name: name.into(), ..Key::default() }.path();
+        self.world.borrow_mut().store.reachable.entry(name.clone()).or_insert(true);
+        TestCluster { world: self.world.clone(), name }
+    }
+
+    /// The cluster that the plugin runs in, for a handler to keep.
+    pub fn management(&self) -> TestCluster {
+        self.management.clone()
     }
 
     /// Lets passes reach another namespace, or all with `*`.
@@ -98,7 +158,7 @@ impl TestHost {
         self.world.borrow().store.now
     }
 
-    /// Moves the clock on.
+    /// Moves the clock on, and runs nothing. See [`run_for`](Self::run_for).
     pub fn advance(&mut self, time: Duration) {
         self.world.borrow_mut().store.now += time;
     }
@@ -106,42 +166,37 @@ impl TestHost {
     /// Creates or replaces an object, status and all. A Secret may use `stringData`, and an owner
     /// reference may leave out the UID of an object that exists.
     pub fn put(&mut self, object: Value) {
-        self.world.borrow_mut().store.put(object);
+        self.management.put(object);
     }
 
     /// Merge-patches an object, status and all.
     pub fn patch(&mut self, kind: &str, name: &str, patch: Value) {
-        let mut object = self.get(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"));
-        json_patch::merge(&mut object, &patch);
-        self.put(object);
+        self.management.patch(kind, name, patch);
     }
 
     /// Deletes an object, or marks it as being deleted if it has finalizers.
     pub fn delete(&mut self, kind: &str, name: &str) {
-        let key = self.key(kind, name);
-        self.world.borrow_mut().store.delete(&key);
+        self.management.delete(kind, name);
     }
 
     /// An object, as JSON.
     pub fn get(&self, kind: &str, name: &str) -> Option<Value> {
-        let store = &self.world.borrow().store;
-        store.find(kind, name).map(|key| store.objects[&key].clone())
+        self.management.get(kind, name)
     }
 
     /// An object, as its Rust type.
     pub fn get_as<T: crate::Resource>(&self, name: &str) -> Option<T> {
-        self.get(T::KIND, name).map(|object| parse(&object))
+        self.management.get_as(name)
     }
 
     /// Every object of a kind, ordered by namespace and name.
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        let objects = &self.world.borrow().store.objects;
-        objects.iter().filter(|(key, _)| key.kind == kind).map(|(_, object)| object.clone()).collect()
+        self.management.list(kind)
     }
 
     /// Makes cached reads of an object keep its present state, until [`catch_up`](Self::catch_up).
     pub fn hold_back_cache(&mut self, kind: &str, name: &str) {
-        let key = self.key(kind, name);
+        let key = self.management.key(kind, name);
         let store = &mut self.world.borrow_mut().store;
         store.stale.insert(key.clone(), store.objects[&key].clone());
     }
@@ -163,20 +218,21 @@ impl TestHost {
 
     /// Runs one pass over an object, and applies its plan.
     pub fn reconcile(&mut self, kind: &str, name: &str) -> Pass {
-        self.run(self.key(kind, name), None)
+        self.run(self.management.key(kind, name), None)
     }
 
-    /// Runs one pass in a host that dies after this many writes, and remembers nothing.
-    pub fn reconcile_and_crash(&mut self, kind: &str, name: &str, after_writes: usize) -> Pass {
-        let pass = self.run(self.key(kind, name), Some(after_writes));
-        self.last_passes.clear();
+    /// Runs one pass in a host that dies after this many writes and outside calls together, and
+    /// remembers nothing.
+    pub fn reconcile_and_crash(&mut self, kind: &str, name: &str, after: usize) -> Pass {
+        let pass = self.run(self.management.key(kind, name), Some(after));
+        self.restart();
         pass
     }
 
     /// Runs one pass as `capstan diff --ignore-status` does. [`Pass::writes`] lists what would have
-    /// taken effect, and the cluster stays as it was.
+    /// taken effect, outside calls fail, and the cluster stays as it was.
     pub fn reconcile_afresh(&mut self, kind: &str, name: &str) -> Pass {
-        let key = self.key(kind, name);
+        let key = self.management.key(kind, name);
         let mut request = self.request(&key);
         json_patch::merge(&mut request, &json!({"afresh": true, "object": {"status": null}}));
         let before = self.world.borrow().store.clone();
@@ -185,67 +241,35 @@ impl TestHost {
         pass
     }
 
-    /// Whether an object has had no pass yet, or something that its last pass read has changed.
-    pub fn is_awake(&self, kind: &str, name: &str) -> bool {
-        self.needs_pass(&self.key(kind, name))
-    }
-
-    /// Runs passes until no object is awake, and returns them. Timers and retries do not fire.
-    pub fn settle(&mut self) -> Vec<Pass> {
-        let mut passes = Vec::new();
-        for _ in 0..MAX_ROUNDS {
-            let before = passes.len();
-            let keys: Vec<_> = self.world.borrow().store.objects.keys().cloned().collect();
-            for key in keys {
-                if self.controller_of(&key).is_some() && self.needs_pass(&key) {
-                    passes.push(self.run(key, None));
-                }
-            }
-            if passes.len() == before {
-                return passes;
-            }
-        }
-        panic!("still awake after {MAX_ROUNDS} rounds; the last pass was {:#?}", passes.last());
-    }
-
-    fn key(&self, kind: &str, name: &str) -> Key {
-        self.world.borrow().store.find(kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
-    }
-
-    fn controller_of(&self, key: &Key) -> Option<&str> {
-        let mut controllers = self.plugin.controllers.iter();
-        let found = controllers.find(|c| c.kind == key.kind && crate::group_of(c.api_version) == key.group);
-        found.map(|controller| controller.name.as_str())
-    }
-
-    fn needs_pass(&self, key: &Key) -> bool {
-        let store = &self.world.borrow().store;
-        let has_news = |pass: &Pass| pass.reads.iter().any(|read| read.has_changed(store));
-        store.objects.contains_key(key) && self.last_passes.get(key).is_none_or(has_news)
+    fn controller_of(&self, key: &Key) -> Option<&Controller> {
+        let reconciles = |c: &&Controller| c.kind == key.kind && crate::group_of(c.api_version) == key.group;
+        self.plugin.controllers.iter().find(reconciles).filter(|_| key.cluster.is_empty())
     }
 
     fn run(&mut self, key: Key, crash_after: Option<usize>) -> Pass {
         let mut request = self.request(&key);
-        if let Some(write) = self.last_passes.get(&key).and_then(|pass| pass.failed_write.as_ref()) {
+        if let Some(write) = self.memories.get(&key).and_then(|memory| memory.failed_write.as_ref()) {
             request["failedWrite"] = json!(write);
         }
         let pass = self.answer(&key, &request, crash_after);
-        self.last_passes.insert(key, pass.clone());
+        self.remember(key, &pass);
         pass
     }
 
     fn request(&self, key: &Key) -> Value {
         json!({
-            "controller": self.controller_of(key).unwrap_or_else(|| panic!("nothing reconciles {key}")),
+            "controller": self.controller_of(key).unwrap_or_else(|| panic!("nothing reconciles {key}")).name,
             "object": self.world.borrow().store.objects[key],
             "settings": self.settings,
+            "releasing": self.releasing,
         })
     }
 
     fn answer(&self, key: &Key, request: &Value, crash_after: Option<usize>) -> Pass {
         self.world.borrow_mut().begin(key, crash_after);
-        let (result, plan) =
-            self.plugin.reconcile(Imports(self.world.clone()), request.to_string().as_bytes());
+        self.world.borrow_mut().session.is_afresh = request["afresh"] == true;
+        let imports = Imports { world: self.world.clone(), handlers: self.handlers.clone() };
+        let (result, plan) = self.plugin.reconcile(imports, request.to_string().as_bytes());
 
         let mut world = self.world.borrow_mut();
         let (result, failed_write) = match world.check_plan(&plan) {
@@ -253,9 +277,17 @@ impl TestHost {
             Err(refusal) => (Err(refusal.error.clone()), Some(*refusal)),
         };
         world.give_back_unused_locks();
-        let Session { reads, writes, events, logs, .. } = std::mem::take(&mut world.session);
-        Pass { result, reads, writes, failed_write, events, logs }
+        let Session { reads, writes, calls, events, logs, .. } = std::mem::take(&mut world.session);
+        Pass { result, reads, writes, calls, failed_write, events, logs }
     }
+}
+
+/// Generating a schema costs more than a short history, and a simulation makes thousands of hosts.
+fn built_once(build: fn() -> Crd) -> Rc<Value> {
+    thread_local!(static BUILT: RefCell<BTreeMap<usize, Rc<Value>>> = RefCell::default());
+    BUILT.with_borrow_mut(|built| {
+        built.entry(build as usize).or_insert_with(|| build().to_json().into()).clone()
+    })
 }
 
 fn parse<T: DeserializeOwned>(value: &Value) -> T {

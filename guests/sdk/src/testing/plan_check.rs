@@ -29,22 +29,24 @@ impl World {
 
     fn permit(&self, write: &Write) -> Result<Key> {
         let subject = &write.subject;
+        let permitted = |verb| self.permitted_in(write.cluster.as_ref(), subject, verb);
         let key = match write.operation {
-            Operation::Create => self.permitted(subject, Verb::Create),
-            Operation::Apply => {
-                self.permitted(subject, Verb::Create).and(self.permitted(subject, Verb::Patch))
-            }
+            Operation::Create => permitted(Verb::Create),
+            Operation::Apply => permitted(Verb::Create).and(permitted(Verb::Patch)),
             Operation::Patch(_) | Operation::AddFinalizer(_) | Operation::RemoveFinalizer(_) => {
-                self.permitted(subject, Verb::Patch)
+                permitted(Verb::Patch)
             }
-            Operation::PatchStatus(_) => self.permitted(subject, Verb::PatchStatus),
-            Operation::Delete => self.permitted(subject, Verb::Delete),
-            Operation::Evict if subject["kind"] == "Pod" => self.permitted(subject, Verb::Evict),
+            Operation::PatchStatus(_) => permitted(Verb::PatchStatus),
+            Operation::Delete => permitted(Verb::Delete),
+            Operation::Evict if subject["kind"] == "Pod" => permitted(Verb::Evict),
             Operation::Evict => Err(Error::invalid("only a Pod can be evicted")),
             Operation::Event => {
                 let mut event = subject["regarding"].clone();
                 json_patch::merge(&mut event, &json!({"apiVersion": "v1", "kind": "Event"}));
                 self.permitted(&event, Verb::Create)
+            }
+            Operation::ReleaseLock | Operation::ClearLock if write.cluster.is_some() => {
+                Err(Error::invalid("locks are for the management cluster only"))
             }
             Operation::ReleaseLock | Operation::ClearLock => self.lock_key(subject),
         }?;

@@ -1,12 +1,14 @@
 //! Reads, kept so that they can be asked again.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::store::{Key, Store};
 use super::{parse, text};
-use crate::{LabelSelector, ObjectMeta};
+use crate::LabelSelector;
 
 const IDENTITY: [&str; 6] = [
     "/apiVersion",
@@ -18,14 +20,20 @@ const IDENTITY: [&str; 6] = [
 ];
 
 /// One entry of a pass's read set. It shows as `get Secret demo`, `live get Cluster demo`,
-/// `list Machine` or `kind Widget`.
+/// `list Machine`, `kind Widget`, `list Node in demo-kubeconfig`, or `reach demo-kubeconfig` for a
+/// workload cluster that did not answer.
 #[derive(Clone)]
-pub struct Read {
+pub struct Read(Arc<Entry>);
+
+struct Entry {
     subject: Subject,
     key: Key,
     query: Value,
+    labels: Option<LabelSelector>,
     /// A list, even for a get.
     answer: Value,
+    /// The versions of the objects that it could have seen. Comparing these first keeps a simulation fast.
+    versions: Vec<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,57 +41,93 @@ enum Subject {
     Object,
     Selection,
     Crd,
+    Reach,
 }
 
 impl Read {
     pub(super) fn object(store: &Store, key: &Key, query: &Value) -> Self {
-        Self::new(store, Subject::Object, key, query)
+        Self::new(store, Subject::Object, key.clone(), query)
     }
 
     pub(super) fn selection(store: &Store, key: &Key, query: &Value) -> Self {
-        Self::new(store, Subject::Selection, key, query)
+        Self::new(store, Subject::Selection, key.clone(), query)
     }
 
     pub(super) fn crd(store: &Store, group: &str, kind: &str) -> Self {
-        let key =
-            Key { group: group.into(), kind: kind.into(), namespace: String::new(), name: String::new() };
-        Self::new(store, Subject::Crd, &key, &Value::Null)
+        let key = Key { group: group.into(), kind: kind.into(), ..Key::default() };
+        Self::new(store, Subject::Crd, key, &Value::Null)
     }
 
-    fn new(store: &Store, subject: Subject, key: &Key, query: &Value) -> Self {
-        let read = Self { subject, key: key.clone(), query: query.clone(), answer: Value::Null };
-        Self { answer: read.ask(store), ..read }
+    pub(super) fn reach(store: &Store, kubeconfig: &Key) -> Self {
+        Self::new(store, Subject::Reach, kubeconfig.clone(), &Value::Null)
+    }
+
+    fn new(store: &Store, subject: Subject, key: Key, query: &Value) -> Self {
+        let labels = query.get("labelSelector").map(parse);
+        let mut entry =
+            Entry { subject, key, query: query.clone(), labels, answer: Value::Null, versions: Vec::new() };
+        entry.answer = entry.ask(store);
+        entry.versions = entry.visible(store).into_iter().map(version).cloned().collect();
+        Self(Arc::new(entry))
     }
 
     pub(super) fn answer(&self) -> &Value {
-        &self.answer
+        &self.0.answer
     }
 
     pub(super) fn has_changed(&self, store: &Store) -> bool {
-        self.significant(self.ask(store)) != self.significant(self.answer.clone())
+        let entry = &*self.0;
+        if matches!(entry.subject, Subject::Crd | Subject::Reach) {
+            return entry.ask(store) != entry.answer;
+        }
+        let versions = entry.visible(store).into_iter().map(version);
+        if entry.is_live() && !entry.key.cluster.is_empty() || versions.eq(&entry.versions) {
+            return false;
+        }
+        entry.significant(entry.ask(store)) != entry.significant(entry.answer.clone())
+    }
+}
+
+fn version(object: &Value) -> &Value {
+    &object["metadata"]["resourceVersion"]
+}
+
+impl Entry {
+    fn is_live(&self) -> bool {
+        self.query["live"] == true
     }
 
     fn ask(&self, store: &Store) -> Value {
-        if self.subject == Subject::Crd {
-            return store.crd(&self.key.group, &self.key.kind).map(kind_info).into_iter().collect();
+        match self.subject {
+            Subject::Crd => store.crd(&self.key.group, &self.key.kind).map(kind_info).into_iter().collect(),
+            Subject::Reach => store.is_reachable(&self.key.path()).into(),
+            Subject::Object | Subject::Selection => {
+                let matching = self.visible(store).into_iter().filter(|object| self.selects(object));
+                matching.map(|object| self.project(object)).collect()
+            }
         }
-        let mut visible: std::collections::BTreeMap<_, _> = store.objects.iter().collect();
-        if self.query["live"] != true {
-            visible.extend(&store.stale);
-        }
-        let matching = visible.into_iter().filter(|(key, object)| self.matches(key, object));
-        matching.map(|(_, object)| self.project(object)).collect()
     }
 
-    fn matches(&self, key: &Key, object: &Value) -> bool {
-        if self.subject == Subject::Object {
-            return *key == self.key;
+    /// The objects that it names or could select, as the cache or the server has them.
+    fn visible<'a>(&self, store: &'a Store) -> Vec<&'a Value> {
+        let stale = Some(&store.stale).filter(|_| !self.is_live());
+        if self.subject != Subject::Selection {
+            let held_back = stale.and_then(|stale| stale.get(&self.key));
+            return held_back.or_else(|| store.objects.get(&self.key)).into_iter().collect();
         }
-        let labels = self.query.get("labelSelector").map(parse::<LabelSelector>).unwrap_or_default();
+        let Key { cluster, kind, group, namespace, .. } = &self.key;
+        let is_in_scope = |(key, _): &(&Key, &Value)| {
+            (&key.cluster, &key.kind, &key.group) == (cluster, kind, group)
+                && (namespace == "*" || key.namespace == *namespace)
+        };
+        let all = store.of_kind(cluster, kind).chain(stale.into_iter().flatten());
+        all.filter(is_in_scope).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    fn selects(&self, object: &Value) -> bool {
+        let labels = || object["metadata"].get("labels").and_then(parse::<Option<_>>).unwrap_or_default();
         let mut values = self.query["fieldSelector"].as_object().into_iter().flatten();
-        (&key.group, &key.kind) == (&self.key.group, &self.key.kind)
-            && (self.key.namespace == "*" || key.namespace == self.key.namespace)
-            && labels.matches(&parse::<ObjectMeta>(&object["metadata"]).labels)
+        self.labels.as_ref().is_none_or(|selector| selector.matches(&labels()))
             && values.all(|(pointer, value)| object.pointer(pointer) == Some(value))
     }
 
@@ -143,11 +187,13 @@ fn kind_info(crd: &Value) -> Value {
 
 impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let live = if self.query["live"] == true { "live " } else { "" };
-        match self.subject {
-            Subject::Object => write!(f, "{live}get {}", self.key),
-            Subject::Selection => write!(f, "{live}list {}", self.key.kind),
-            Subject::Crd => write!(f, "kind {}", self.key.kind),
+        let Entry { subject, key, .. } = &*self.0;
+        let live = if self.0.is_live() { "live " } else { "" };
+        match subject {
+            Subject::Object => write!(f, "{live}get {key}"),
+            Subject::Selection => write!(f, "{live}list {}{}", key.kind, key.place()),
+            Subject::Crd => write!(f, "kind {}", key.kind),
+            Subject::Reach => write!(f, "reach {}", key.path()),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::rc::Rc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,25 +13,53 @@ use super::text;
 use crate::crd::schema;
 use crate::group_of;
 
-const DEFAULT_NAMESPACE: &str = "default";
+pub(super) const DEFAULT_NAMESPACE: &str = "default";
+
+/// Kinds that have no CRD to say that they are cluster-scoped.
+const CLUSTER_SCOPED: [(&str, &str); 10] = [
+    ("", "Namespace"),
+    ("", "Node"),
+    ("", "PersistentVolume"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("certificates.k8s.io", "CertificateSigningRequest"),
+    ("rbac.authorization.k8s.io", "ClusterRole"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding"),
+    ("storage.k8s.io", "CSINode"),
+    ("storage.k8s.io", "StorageClass"),
+    ("storage.k8s.io", "VolumeAttachment"),
+];
 
 /// The start of 2026.
 const START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
-    pub(super) group: String,
+    /// The [path](Self::path) of a kubeconfig Secret, or empty for the management cluster.
+    pub(super) cluster: String,
     pub(super) kind: String,
+    pub(super) group: String,
     pub(super) namespace: String,
     pub(super) name: String,
 }
 
+impl Key {
+    /// As tests name it: `name`, or `namespace/name` outside the default namespace.
+    pub(super) fn path(&self) -> String {
+        match self.namespace.as_str() {
+            "" | DEFAULT_NAMESPACE => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+
+    /// What follows an object's or a kind's name, to say which cluster it is in.
+    pub(super) fn place(&self) -> String {
+        if self.cluster.is_empty() { String::new() } else { format!(" in {}", self.cluster) }
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" | DEFAULT_NAMESPACE => write!(f, "{} {}", self.kind, self.name),
-            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
-        }
+        write!(f, "{} {}{}", self.kind, self.path(), self.place())
     }
 }
 
@@ -42,8 +71,10 @@ pub(super) struct Store {
     /// Recent Events, and when each was sent.
     pub(super) events: Vec<(Value, Timestamp)>,
     pub(super) now: Timestamp,
-    /// The newest first.
-    crds: Vec<Value>,
+    /// Whether each workload cluster answers.
+    pub(super) reachable: BTreeMap<String, bool>,
+    /// With their groups and kinds, the newest first.
+    crds: Vec<(String, String, Rc<Value>)>,
     revision: u64,
 }
 
@@ -54,17 +85,31 @@ impl Store {
             stale: BTreeMap::new(),
             events: Vec::new(),
             now: START,
+            reachable: BTreeMap::new(),
             crds: Vec::new(),
             revision: 0,
         }
     }
 
-    pub(super) fn install_crd(&mut self, crd: Value) {
-        self.crds.insert(0, crd);
+    pub(super) fn install_crd(&mut self, crd: Rc<Value>) {
+        let (group, kind) = (text(&crd["spec"]["group"]).into(), text(&crd["spec"]["names"]["kind"]).into());
+        self.crds.insert(0, (group, kind, crd));
     }
 
     pub(super) fn crd(&self, group: &str, kind: &str) -> Option<&Value> {
-        self.crds.iter().find(|crd| crd["spec"]["group"] == group && crd["spec"]["names"]["kind"] == kind)
+        let (_, _, crd) =
+            self.crds.iter().find(|(its_group, its_kind, _)| its_kind == kind && its_group == group)?;
+        Some(crd)
+    }
+
+    pub(super) fn is_reachable(&self, cluster: &str) -> bool {
+        self.reachable.get(cluster) == Some(&true)
+    }
+
+    /// The objects of a kind, in any API group.
+    pub(super) fn of_kind(&self, cluster: &str, kind: &str) -> impl Iterator<Item = (&Key, &Value)> {
+        let first = Key { cluster: cluster.into(), kind: kind.into(), ..Key::default() };
+        self.objects.range(first..).take_while(move |(key, _)| key.kind == kind && key.cluster == cluster)
     }
 
     pub(super) fn plural(&self, key: &Key) -> String {
@@ -79,16 +124,17 @@ impl Store {
         }
     }
 
-    /// The key that an object, a target or a query names.
+    /// The key that an object, a target or a query names, in the management cluster.
     pub(super) fn key_of(&self, subject: &Value, default_namespace: &str) -> Key {
         let (group, kind) = (group_of(text(&subject["apiVersion"])), text(&subject["kind"]));
         let meta = subject.get("metadata").unwrap_or(subject);
         let is_global = match self.crd(group, kind) {
             Some(crd) => crd["spec"]["scope"] == "Cluster",
-            None => group.is_empty() && matches!(kind, "Namespace" | "Node" | "PersistentVolume"),
+            None => CLUSTER_SCOPED.contains(&(group, kind)),
         };
         let namespace = if is_global { "" } else { meta["namespace"].as_str().unwrap_or(default_namespace) };
         Key {
+            cluster: String::new(),
             group: group.into(),
             kind: kind.into(),
             namespace: namespace.into(),
@@ -96,20 +142,20 @@ impl Store {
         }
     }
 
-    pub(super) fn find(&self, kind: &str, name: &str) -> Option<Key> {
+    pub(super) fn find(&self, cluster: &str, kind: &str, name: &str) -> Option<Key> {
         let (namespace, name) = name.split_once('/').unwrap_or((DEFAULT_NAMESPACE, name));
-        let is_it =
-            |key: &&Key| key.kind == kind && key.name == name && [namespace, ""].contains(&&*key.namespace);
-        self.objects.keys().find(is_it).cloned()
+        let is_it = |key: &&Key| key.name == name && [namespace, ""].contains(&&*key.namespace);
+        self.of_kind(cluster, kind).map(|(key, _)| key).find(is_it).cloned()
     }
 
     /// Stores an object on a test's behalf.
-    pub(super) fn put(&mut self, mut object: Value) {
-        let key = self.key_of(&object, DEFAULT_NAMESPACE);
+    pub(super) fn put(&mut self, cluster: &str, mut object: Value) {
+        let key = Key { cluster: cluster.into(), ..self.key_of(&object, DEFAULT_NAMESPACE) };
         assert!(!key.kind.is_empty() && !key.name.is_empty(), "an object needs a kind and a name");
         let owners = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut);
         for owner in owners.into_iter().flatten().filter(|owner| owner.get("uid").is_none()) {
-            let found = self.objects.get(&self.key_of(owner, &key.namespace));
+            let found =
+                self.objects.get(&Key { cluster: cluster.into(), ..self.key_of(owner, &key.namespace) });
             owner["uid"] = found.map_or("absent".into(), |found| found["metadata"]["uid"].clone());
         }
         if let Some(object) = self.admit(&key, object) {

@@ -56,6 +56,7 @@ impl World {
             self.record_event(&write.subject);
             return Ok(());
         }
+        write.cluster.as_ref().map(|cluster| self.connect(cluster)).transpose()?;
         let outcome = self.outcome(write, key, is_outdated);
         let is_lock = matches!(write.operation, Operation::ReleaseLock | Operation::ClearLock);
         self.session.has_sent_plan_write |= !is_lock && !matches!(outcome, Ok(None));
@@ -120,9 +121,7 @@ impl World {
     /// Stores the object, unless there is none, the host has crashed, or the test fails this write.
     pub(super) fn send(&mut self, operation: &str, key: &Key, object: Option<Value>) -> Result<()> {
         let Some(object) = object else { return Ok(()) };
-        if self.session.has_crashed() {
-            return Err(Error::new(code::UNAVAILABLE, "the host crashed"));
-        }
+        self.session.check_alive()?;
         let description = format!("{operation} {key}");
         if let Some(index) = self.failures.iter().position(|(write, _)| *write == description) {
             return Err(self.failures.remove(index).1);

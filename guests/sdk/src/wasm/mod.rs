@@ -1,6 +1,9 @@
 //! The real host, behind the contract. Public only for [`export!`](crate::export).
 
 pub mod bindings;
+mod outside;
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -22,7 +25,7 @@ pub fn reconcile(plugin: &Plugin, request: &[u8]) -> Vec<u8> {
     bytes(&match result {
         Ok(Next::Done) => json!({"outcome": "done"}),
         Ok(Next::After(delay)) => {
-            json!({"outcome": "again", "afterMs": u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)})
+            json!({"outcome": "again", "afterMs": millis(delay)})
         }
         Err(error) => json!({"outcome": "error", "code": error.code(), "message": error.message()}),
     })
@@ -30,7 +33,11 @@ pub fn reconcile(plugin: &Plugin, request: &[u8]) -> Vec<u8> {
 
 fn stage(write: &Write) {
     let subject = &bytes(&write.subject);
-    let options: &[u8] = if write.optional { br#"{"optional":true}"# } else { b"{}" };
+    let mut options = if write.optional { json!({"optional": true}) } else { json!({}) };
+    if let Some(cluster) = &write.cluster {
+        options["cluster"] = cluster.clone();
+    }
+    let options = &bytes(&options);
     match &write.operation {
         Operation::Create => plan::create(subject, options),
         Operation::Apply => plan::apply(subject, options),
@@ -48,6 +55,10 @@ fn stage(write: &Write) {
 
 fn bytes(value: &Value) -> Vec<u8> {
     value.to_string().into_bytes()
+}
+
+fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }
 
 fn from_host(error: types::Error) -> Error {
