@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use crate::bindings::capstan::plugin::types::Error;
-use crate::bindings::capstan::plugin::{locks, log, objects, pki, plan};
+use crate::bindings::capstan::plugin::{http, locks, log, objects, pki, plan, ssh};
 
 /// Absent options are empty. `{"raw": TEXT}` is sent as that text, JSON or not.
 pub fn bytes(value: &Value) -> Vec<u8> {
@@ -21,6 +21,26 @@ fn parse(json: Vec<u8>) -> Value {
     serde_json::from_slice(&json).unwrap()
 }
 
+/// A body: absent, text, a list of bytes, or `{"zeros": COUNT}`.
+fn content(value: &Value) -> Vec<u8> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::String(text) => text.clone().into_bytes(),
+        Value::Array(bytes) => bytes.iter().map(|byte| byte.as_u64().unwrap() as u8).collect(),
+        _ => vec![0; value["zeros"].as_u64().unwrap() as usize],
+    }
+}
+
+/// Adds each stream's start as `NAME`, which must fit in a status, and its length as `NAMEBytes`.
+fn with_text<const N: usize>(head: Vec<u8>, streams: [(&str, Vec<u8>); N]) -> Value {
+    let mut head = parse(head);
+    for (name, bytes) in streams {
+        head[name] = String::from_utf8_lossy(&bytes[..bytes.len().min(16 << 10)]).into();
+        head[format!("{name}Bytes")] = bytes.len().into();
+    }
+    head
+}
+
 fn answer<T>(result: Result<T, Error>, to_value: impl Fn(T) -> Value) -> Value {
     match result {
         Ok(value) => json!({"ok": to_value(value)}),
@@ -32,6 +52,7 @@ pub fn call(name: &str, args: &Value) -> Value {
     let json = |index: usize| bytes(&args[index]);
     let text = |index: usize| args[index].as_str().unwrap();
     let number = |index: usize| args[index].as_u64().unwrap();
+    let content = |index: usize| content(&args[index]);
     match name {
         "get" => return answer(objects::get(&json(0)), |object| object.map(parse).into()),
         "list" => return answer(objects::list(&json(0)), |objects| objects.into_iter().map(parse).collect()),
@@ -40,6 +61,20 @@ pub fn call(name: &str, args: &Value) -> Value {
         "generate-key" => return answer(pki::generate_key(&json(0)), Value::from),
         "sign" => return answer(pki::sign(&json(0)), Value::from),
         "inspect" => return answer(pki::inspect(text(0)), parse),
+        "send" => {
+            return answer(http::send(&json(0), &content(1)), |(head, body)| {
+                with_text(head, [("body", body)])
+            });
+        }
+        "resolve" => return answer(http::resolve(&json(0)), parse),
+        "host-key" => return answer(ssh::host_key(&json(0)), parse),
+        "run" => {
+            let output = |(end, stdout, stderr)| with_text(end, [("stdout", stdout), ("stderr", stderr)]);
+            return answer(ssh::run(&json(0), &content(1)), output);
+        }
+        "put" => return answer(ssh::put(&json(0), &content(1)), |()| true.into()),
+        "download" => return answer(ssh::download(&json(0)), parse),
+        "put-download" => return answer(ssh::put_download(&json(0)), parse),
         "echo" => return args[0].clone(),
         "random" => return std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0).into(),
         "now" => return UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string().into(),

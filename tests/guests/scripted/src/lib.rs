@@ -10,6 +10,7 @@
 //! Text such as `$0/ok/metadata/uid` stands for that part of an earlier step's answer,
 //! `$request/...` for part of the request, and `$variant` for the variant's name. The last write
 //! reports the answers, as `status.answers`. A pass that follows a failed write reports only that.
+//! `status.releasing` is true while the request says so, and absent otherwise.
 
 #![cfg(target_arch = "wasm32")]
 
@@ -47,6 +48,7 @@ impl Guest for Scripted {
         }
 
         let mut report = json!({"generation": generation, "failedWrite": request["failedWrite"]});
+        report["releasing"] = (request["releasing"] == true).then_some(true).into();
         if request["failedWrite"].is_null() || spec["insist"] == true {
             report["answers"] = run(&spec["steps"], &request).to_string().into();
         }

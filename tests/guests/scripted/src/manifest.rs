@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 const GROUP: &str = "test.capstan.dev";
 
-/// The variants `wider`, `narrower` and `moved` change the CRDs.
+/// The variants `wider`, `narrower` and `moved` change the CRDs. `replacing` replaces a Lease.
 pub fn manifest(variant: &str) -> Value {
     let rule = |group: &str, resources: Value, verbs: Value| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
@@ -16,6 +16,7 @@ pub fn manifest(variant: &str) -> Value {
     };
     let strict = json!({"type": "object", "properties": fields});
     let version = if variant == "moved" { "v2" } else { "v1" };
+    let leases = if variant == "replacing" { json!([{"name": "scripted-in-go"}]) } else { json!([]) };
     json!({
         "name": "scripted",
         "version": format!("1.0.0+{variant}"),
@@ -24,9 +25,12 @@ pub fn manifest(variant: &str) -> Value {
             rule(GROUP, json!(["*"]), json!(["*"])),
             rule("", json!(["configmaps", "secrets", "pods", "pods/eviction", "namespaces"]), json!(["*"])),
             rule("", json!(["events"]), json!(["create"])),
+        ], "workload": [
+            rule("", json!(["nodes", "pods", "pods/eviction", "configmaps", "secrets"]), json!(["*"])),
         ]},
         "crds": [crd("Script", version, &open, &open), crd("Note", "v1", &open, &strict)],
         "rolloutLabel": "group",
+        "replacesLeases": leases,
     })
 }
 
