@@ -60,6 +60,8 @@ fn as_text(loaded: &Loaded) -> String {
         ("Reconciles", manifest.controllers.iter().map(|controller| controller.kind().to_string()).collect()),
         ("Watches", manifest.watches.iter().map(|watch| watch.kind().to_string()).collect()),
         ("Asks to", manifest.access.kubernetes.iter().map(describe_rule).collect()),
+        ("In workloads", manifest.access.workload.iter().map(describe_rule).collect()),
+        ("Network", network_need(loaded).into_iter().collect()),
         ("CRDs", crd_names(loaded)),
         ("Groups by", manifest.rollout_label.iter().cloned().collect()),
         (
@@ -72,6 +74,15 @@ fn as_text(loaded: &Loaded) -> String {
         ),
     ];
     sections("", facts)
+}
+
+fn network_need(loaded: &Loaded) -> Option<String> {
+    let mut uses = loaded.version.guest.imports();
+    uses.retain(|interface| interface == "http" || interface == "ssh");
+    if !loaded.version.manifest.access.workload.is_empty() {
+        uses.push("workload clusters".to_owned());
+    }
+    (!uses.is_empty()).then(|| format!("{}, where grants.network allows", uses.join(", ")))
 }
 
 fn describe_rule(rule: &Rule) -> String {

@@ -42,7 +42,8 @@ impl Replay {
                 .flat_map(|text| text.lines().skip(1))
                 .map(|line| line.trim().to_owned());
             let digests = [("Digest", &replay.plan_digest), ("Recorded", &replay.recorded_plan_digest)];
-            let rows = [("Plan", plan), ("Backtrace", backtrace.collect())].into_iter();
+            let rows = [("Calls", replay.calls.clone()), ("Plan", plan), ("Backtrace", backtrace.collect())]
+                .into_iter();
             finding(&replay.finding)
                 + "\n"
                 + &sections("", rows.chain(digests.map(|(title, digest)| (title, vec![digest.clone()]))))

@@ -8,7 +8,7 @@ use crate::admin::{self, Request};
 use crate::model::title;
 use crate::reconcile::{Explanation, Subject};
 
-/// Explain an object's last passes: what woke them, and what they read, wait for and wrote
+/// Explain an object's last passes: what woke them, and what they read, wait for, called and wrote
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  capstan why widget/blue -n team-a")]
 pub struct Why {
@@ -49,6 +49,7 @@ fn as_text(object: &Explanation) -> String {
                 ("Woken by", vec![pass.woken_by.to_string()]),
                 ("Read", lines(&pass.read)),
                 ("Waits for", lines(&pass.waits_for)),
+                ("Called", lines(&pass.called)),
                 ("Wrote", lines(&pass.wrote)),
                 ("Result", vec![pass.result.to_string()]),
             ],

@@ -18,6 +18,8 @@ pub struct Request<'a> {
     pub failed_write: Option<&'a FailedWrite>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub afresh: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub releasing: bool,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -28,6 +28,7 @@ impl Fetcher {
     }
 
     /// Any status is an answer. `GET` and `HEAD` follow redirects, and another origin gets no headers.
+    /// The response's extensions hold the `Url` that answered.
     pub async fn fetch(&self, fetch: Fetch<'_>) -> Result<http::Response<Bytes>, Failure> {
         let ((head, body), deadline) = (fetch.request.into_parts(), Deadline::after(fetch.timeout));
         let mut request = Outgoing::new(head.method, &head.uri.to_string(), head.headers, body)?;

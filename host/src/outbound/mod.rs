@@ -1,18 +1,28 @@
 //! What the host does for a guest outside the cluster.
 
+mod cache;
+pub mod call;
+mod contact;
 mod deadline;
 pub mod dial;
+mod downloads;
 mod fetch;
 mod http;
 pub mod keys;
+mod network;
 mod pool;
+mod ssh;
+mod transfers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 
+use self::cache::Cache;
+pub use self::contact::{Act, Contact};
 pub use self::fetch::{Fetch, Fetcher};
+pub use self::network::Network;
 use crate::access::Reach;
 use crate::model::Failure;
 
@@ -20,18 +30,17 @@ use crate::model::Failure;
 pub type Gate<'a> = dyn Fn() -> Result<Reach, Failure> + Send + Sync + 'a;
 
 /// What all plugins share.
-pub struct Outbound {}
-
-/// One plugin's connections and transfers. They end with it.
-pub struct Network {}
+pub struct Outbound {
+    cache: Arc<Cache>,
+}
 
 impl Outbound {
-    pub fn new(_downloads: PathBuf, _most: ByteSize) -> Arc<Self> {
-        Arc::new(Self {})
+    pub fn new(downloads: PathBuf, most: ByteSize) -> Arc<Self> {
+        Arc::new(Self { cache: Cache::new(downloads, most) })
     }
 
     /// `tenant` is the namespace of a tenant's plugin.
-    pub fn network(self: &Arc<Self>, _tenant: Option<&str>) -> Arc<Network> {
-        Arc::new(Network {})
+    pub fn network(&self, tenant: Option<&str>) -> Arc<Network> {
+        Network::new(self.cache.clone(), tenant).into()
     }
 }

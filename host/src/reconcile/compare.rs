@@ -7,14 +7,15 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::chaperone::Precedent;
 use super::live::LiveWorld;
 use super::playback::Playback;
-use super::recording::{Ending, Recording};
+use super::recording::{Ending, Exchange, Recording};
 use super::{Policy, Version};
 use crate::model::{
     Code, Difference, Finding, Judgement, Operation, Redactor, Request, Target, Write, differences,
 };
-use crate::sandbox::{Fault, World};
+use crate::sandbox::{Answer, Fault, World};
 use crate::telemetry::shorten;
 
 /// A version's run on a recording.
@@ -44,6 +45,7 @@ impl Rerun {
             settings,
             failed_write: recording.failed_write.as_ref(),
             afresh: false,
+            releasing: recording.releasing,
         };
         let result = version.guest.reconcile(playback.clone(), &request, &policy.limits).await;
         let (ending, fault) = Ending::of(result, playback.redactor());
@@ -58,7 +60,29 @@ impl Rerun {
 
     /// The recording as this version would have left it, if it needed nothing more.
     pub fn into_recording(self) -> Option<Recording> {
-        self.playback.gaps().unrecorded.is_none().then(|| self.recording.with_ending(self.ending))
+        let reads = self.recording.exchanges.iter().filter(|it| it.question.outside().is_none());
+        let exchanges = reads.cloned().chain(self.calls()).collect();
+        self.playback.gaps().unrecorded.is_none().then(|| self.recording.with(exchanges, self.ending))
+    }
+
+    pub fn calls(&self) -> Vec<Exchange> {
+        self.playback.calls()
+    }
+
+    /// Its calls up to the first with no answer. Later ones only show how it takes an outage.
+    fn certain_calls(&self) -> Vec<Exchange> {
+        let mut calls = self.calls();
+        calls.truncate(calls.iter().take_while(|call| !matches!(call.answer, Answer::Withheld)).count() + 1);
+        calls
+    }
+
+    /// The first of its outside calls that the recorded ones are no precedent for.
+    pub fn new_call(&self) -> Option<String> {
+        let calls = self.certain_calls();
+        let mut calls = calls.iter().filter_map(|call| call.question.outside()).peekable();
+        calls.peek()?;
+        let precedent = Precedent::of(&self.recording.exchanges, &self.recording);
+        calls.find(|call| !precedent.covers(&call.contact())).map(|call| self.scrub(&call.title()))
     }
 
     /// Its fault, its error, or why its plan would be refused.
@@ -79,6 +103,10 @@ impl Rerun {
             Ending::Stopped(_) => json!({"outcome": "fault"}),
         };
         found.extend(differences("result", [Some(&outcome(before)), Some(&outcome(after))], false, redactor));
+        let calls = [&self.recording.exchanges, &self.calls()].map(|exchanges| {
+            json!(exchanges.iter().filter_map(|it| Some(it.question.outside()?.title())).collect::<Vec<_>>())
+        });
+        found.extend(differences("outside calls", [Some(&calls[0]), Some(&calls[1])], false, redactor));
         found
     }
 
@@ -87,7 +115,9 @@ impl Rerun {
     pub fn judge(&self, is_fresh: bool, baseline_failed: bool) -> Finding {
         let finding = Finding::of(self.recording.title(), self.differences());
         let gaps = self.playback.gaps();
-        if let Some(gap) = gaps.unanswered.or(gaps.unrecorded.filter(|_| !is_fresh)) {
+        if let Some(gap) =
+            gaps.unanswered.or(self.recording.withheld_call()).or(gaps.unrecorded.filter(|_| !is_fresh))
+        {
             return finding
                 .judged(Judgement::Inconclusive, self.scrub(&format!("there is no answer for {gap}")));
         }
@@ -171,6 +201,7 @@ fn body_and_terms(write: &Write) -> (Value, Value) {
 pub struct Replay {
     #[serde(flatten)]
     pub finding: Finding,
+    pub calls: Vec<String>,
     pub writes: Vec<String>,
     pub backtrace: Option<String>,
     pub plan_digest: String,
@@ -190,6 +221,7 @@ pub async fn replay(recording: Recording, version: &Version, policy: &Policy) ->
         |ending: &Ending| hex::encode(digest(&SHA256, json!(ending.plan()).to_string().as_bytes()));
     Some(Replay {
         finding,
+        calls: rerun.calls().iter().filter_map(Exchange::call_line).map(|line| rerun.scrub(&line)).collect(),
         writes: rerun.ending.plan().iter().map(|write| rerun.scrub(&write.title(recording.home()))).collect(),
         backtrace: match &rerun.fault {
             Some(Fault::Trap { backtrace, .. }) => backtrace.clone(),

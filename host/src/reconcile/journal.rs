@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Work;
 use super::playback::describe;
-use super::recording::Recording;
-use crate::model::{Acquisition, FailedWrite, Redactor};
+use super::recording::{Exchange, Recording};
+use crate::model::{Acquisition, FailedWrite, Redactor, title};
+use crate::outbound::call::Call;
 use crate::sandbox::{Answer, Ask};
 use crate::telemetry::shorten;
 
@@ -58,10 +59,15 @@ pub struct Note {
     pub woken_by: Box<str>,
     pub read: Box<[Box<str>]>,
     pub waits_for: Box<[Box<str>]>,
+    #[serde(default)]
+    pub called: Box<[Box<str>]>,
     pub wrote: Box<[Box<str>]>,
     pub result: Box<str>,
     #[serde(skip)]
     failed: bool,
+    /// Whether a call may have changed something outside.
+    #[serde(skip)]
+    acted: bool,
 }
 
 impl Note {
@@ -79,6 +85,11 @@ impl Note {
             let subject = describe(&exchange.question.ask, home);
             match (&exchange.question.ask, &exchange.answer) {
                 (Ask::GenerateKey(_) | Ask::Sign(_), _) => continue,
+                (Ask::Outside(call), _) => {
+                    let secrets = call.secrets();
+                    read.extend(secrets.map(|it| title("Secret", it.namespace.as_deref(), &it.secret, home)));
+                    continue;
+                }
                 (Ask::Get(_), Answer::Objects(found)) if found.is_empty() => waits_for.push(subject.clone()),
                 (_, Answer::Lock(Acquisition { acquired: false, holder })) => {
                     waits_for.push(format!("{subject}, held by {holder}"))
@@ -116,6 +127,8 @@ impl Note {
             woken_by: woken_by.into(),
             read: lines(read),
             waits_for: lines(waits_for),
+            called: lines(recording.exchanges.iter().filter_map(Exchange::call_line).collect()),
+            acted: recording.calls().any(Call::acts),
             wrote: lines(written().map(|write| write.title(home)).collect()),
             failed: result.is_err(),
             result: shorten(&result.unwrap_or_else(|error| error), 512).into(),
@@ -123,7 +136,7 @@ impl Note {
     }
 
     fn is_eventful(&self) -> bool {
-        self.failed || !self.wrote.is_empty()
+        self.failed || self.acted || !self.wrote.is_empty()
     }
 }
 
@@ -144,16 +157,15 @@ struct Shelf {
     /// Each with its serial number and size.
     recordings: VecDeque<(u64, usize, Arc<Recording>)>,
     bytes: usize,
-    added: u64,
 }
 
 impl Shelf {
-    fn add(&mut self, recording: Arc<Recording>, size: usize) {
+    fn add(&mut self, serial: u64, size: usize, recording: Arc<Recording>) {
         if size > RECORDING_BYTES {
             return;
         }
-        (self.added, self.bytes) = (self.added + 1, self.bytes + size);
-        self.recordings.push_back((self.added, size, recording));
+        self.bytes += size;
+        self.recordings.push_back((serial, size, recording));
         while self.bytes > RECORDING_BYTES || self.recordings.len() > MOST_RECORDINGS {
             self.bytes -= self.recordings.pop_front().map_or(self.bytes, |(_, size, _)| size);
         }
@@ -161,10 +173,18 @@ impl Shelf {
 }
 
 #[derive(Default)]
+struct Shelves {
+    wrote: Shelf,
+    /// Passes that only made outside calls. Polling would soon push out those that wrote.
+    called: Shelf,
+    failed: Shelf,
+    added: u64,
+}
+
+#[derive(Default)]
 pub(super) struct Journal {
     objects: Mutex<HashMap<Work, Memory>>,
-    wrote: Mutex<Shelf>,
-    failed: Mutex<Shelf>,
+    shelves: Mutex<Shelves>,
 }
 
 impl Journal {
@@ -182,9 +202,16 @@ impl Journal {
     }
 
     pub fn add(&self, work: &Work, recording: &Arc<Recording>, note: Note) {
-        if note.is_eventful() {
+        if note.is_eventful() || !note.called.is_empty() {
             let size = recording.size();
-            if note.failed { &self.failed } else { &self.wrote }.lock().add(recording.clone(), size);
+            let Shelves { wrote, called, failed, added } = &mut *self.shelves.lock();
+            let shelf = match (note.failed, note.wrote.is_empty()) {
+                (true, _) => failed,
+                (false, true) => called,
+                (false, false) => wrote,
+            };
+            *added += 1;
+            shelf.add(*added, size, recording.clone());
         }
         self.with(work, &recording.object.0.uid, |memory| {
             memory.notes.retain(Note::is_eventful);
@@ -198,20 +225,25 @@ impl Journal {
         self.objects.lock().get(work).map(|memory| memory.notes.clone()).unwrap_or_default()
     }
 
-    /// The passes that wrote since this serial number, and the next one to ask with.
+    /// The passes that wrote or called since this serial number, and the next one to ask with.
     pub fn wrote_since(&self, serial: u64) -> (Vec<Arc<Recording>>, u64) {
-        let shelf = self.wrote.lock();
-        let newer = shelf.recordings.iter().filter(|(number, ..)| *number > serial);
-        (newer.map(|(.., recording)| recording.clone()).collect(), shelf.added)
+        let Shelves { wrote, called, added, .. } = &*self.shelves.lock();
+        let newer = wrote.recordings.iter().chain(&called.recordings).filter(|(number, ..)| *number > serial);
+        (newer.map(|(.., recording)| recording.clone()).collect(), *added)
     }
 
     pub fn last_of(&self, work: &Work, failed: bool) -> Option<Arc<Recording>> {
-        let shelf = if failed { &self.failed } else { &self.wrote }.lock();
-        let mut recordings = shelf.recordings.iter().map(|(.., recording)| recording);
-        recordings
-            .rfind(|recording| {
-                recording.object.0.key == work.key && recording.kind().qualified_name() == work.kind
-            })
-            .cloned()
+        let shelves = self.shelves.lock();
+        let last_on = |shelf: &Shelf| {
+            let mut recordings = shelf.recordings.iter().map(|(.., recording)| recording);
+            recordings
+                .rfind(|it| it.object.0.key == work.key && it.kind().qualified_name() == work.kind)
+                .cloned()
+        };
+        if failed {
+            last_on(&shelves.failed)
+        } else {
+            last_on(&shelves.wrote).or_else(|| last_on(&shelves.called))
+        }
     }
 }

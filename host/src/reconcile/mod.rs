@@ -1,6 +1,7 @@
 //! Decides which object gets a pass next and from which version, and runs it: for real, or dry.
 
 mod attempt;
+mod chaperone;
 mod compare;
 mod journal;
 mod live;

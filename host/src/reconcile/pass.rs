@@ -6,13 +6,16 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use super::attempt::{Attempt, Blame, Decision, Failed};
+use super::chaperone::{Inquiry, first_new_call, new_call};
 use super::compare::new_deletion;
-use super::journal::Memory;
+use super::journal::{Memory, Note};
 use super::queue::{Cause, Verdict};
+use super::recording::Recording;
 use super::scheduler::Scheduler;
 use super::serving::Serving;
 use super::{Routing, Setback, Trial, Work};
 use crate::model::{Failure, Footprint, Object};
+use crate::outbound::call::Call;
 
 /// More than bad luck: one trap, three errors or nine conflicts, with no success in between.
 const STRIKES: u32 = 9;
@@ -90,13 +93,17 @@ impl<'a> Pass<'a> {
             Err(_) => return Tried::Settled(Verdict::Failed),
         }
 
-        let decision = attempt.decide().await;
+        let decision = match self.decide_on_trial(trial, &attempt).await {
+            Ok(decision) => decision,
+            Err(Inquiry { question, so_far, .. }) => {
+                let call = question.outside().map(Call::title).unwrap_or_default();
+                return self.hold(trial, attempt, &so_far, &new_call(&call)).await;
+            }
+        };
         if let Some(deletion) = self.unapproved_deletion(trial, &decision).await {
-            let deletion = attempt.world.cluster.redactor.scrub(&deletion);
-            let _ = trial.setback.set(Setback::would_destroy(&decision.recording.title(), &deletion));
-            attempt.abandon().await;
-            return Tried::Passed;
+            return self.hold(trial, attempt, &decision.recording, &deletion).await;
         }
+        let has_acted = decision.recording.calls().any(Call::acts);
         let object = attempt.object.clone();
         let result = attempt.carry_out(decision).await;
         let strikes = self.remember(&object, |memory| {
@@ -115,9 +122,47 @@ impl<'a> Pass<'a> {
         });
         match result {
             Ok(verdict) => Tried::Settled(verdict),
+            Err(failed) if strikes >= STRIKES && has_acted => {
+                Tried::Suspect(format!("{}; its outside calls were not undone", failed.error))
+            }
             Err(failed) if strikes >= STRIKES => Tried::Suspect(failed.error),
             Err(_) => Tried::Settled(Verdict::Failed),
         }
+    }
+
+    /// Stops the candidate at an outside call that it may not make.
+    async fn decide_on_trial(&self, trial: &Trial, attempt: &Attempt<'_>) -> Result<Decision, Inquiry> {
+        if trial.may_delete {
+            return Ok(attempt.decide().await);
+        }
+        let inquiries = attempt.world.chaperone();
+        // Boxed, or every pass would carry room for two guests.
+        let watching = Box::pin(first_new_call(inquiries, self.serving, &self.routing));
+        tokio::select! {
+            decision = attempt.decide() => Ok(decision),
+            inquiry = watching => Err(inquiry),
+        }
+    }
+
+    /// Ends the trial for what the candidate would do, and leaves the object to the stable version.
+    async fn hold(
+        &self,
+        trial: &Trial,
+        attempt: Attempt<'_>,
+        recording: &Arc<Recording>,
+        deed: &str,
+    ) -> Tried {
+        let redactor = &attempt.world.cluster.redactor;
+        let deed = redactor.scrub(deed);
+        let _ = trial.setback.set(Setback::would_destroy(&recording.title(), &deed));
+        // Its plan is dropped, but the calls that it has made are not.
+        if recording.calls().next().is_some() {
+            let result = Err(format!("held, because it would {deed}"));
+            let note = Note::of(recording, self.cause.to_string(), &[], result, redactor);
+            self.serving.journal.add(self.work, recording, note);
+        }
+        attempt.abandon().await;
+        Tried::Passed
     }
 
     /// Asks the stable version, on the same inputs, whether it would delete the same.

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use super::live::LiveWorld;
 use super::recording::{Exchange, Recording};
-use crate::model::{Code, Failure, Fields, Redactor, title};
+use crate::model::{Code, Failure, Fields, Kind, Redactor, title};
+use crate::outbound::call::Call;
 use crate::sandbox::{Answer, Ask, Chance, Question, Timed, World};
 
 pub(super) struct Playback {
@@ -22,6 +23,7 @@ pub(super) struct Playback {
 struct Progress {
     used: Vec<bool>,
     gaps: Gaps,
+    calls: Vec<Exchange>,
 }
 
 /// Why a run is not simply the recorded pass again.
@@ -37,7 +39,7 @@ impl Playback {
     pub fn new(recording: Arc<Recording>, present: Option<Arc<LiveWorld>>) -> Arc<Self> {
         let redactor = Redactor::default();
         recording.guard(&redactor);
-        let progress = Progress { used: vec![false; recording.exchanges.len()], gaps: Gaps::default() };
+        let progress = Progress { used: vec![false; recording.exchanges.len()], ..Progress::default() };
         Arc::new(Self { recording, present, redactor, progress: Mutex::new(progress) })
     }
 
@@ -45,20 +47,25 @@ impl Playback {
         self.progress.lock().gaps.clone()
     }
 
+    /// The outside calls that were asked for, and what was said to each.
+    pub fn calls(&self) -> Vec<Exchange> {
+        self.progress.lock().calls.clone()
+    }
+
     /// Repeats of a question get the recorded answers in turn, and then the last one again.
     fn recorded(&self, question: &Question) -> Option<Answer> {
         let mut progress = self.progress.lock();
         let exchanges = self.recording.exchanges.iter().enumerate();
-        let mut fitting = exchanges.filter(|(_, exchange)| self.fits(exchange, &question.ask));
+        let mut fitting = exchanges.filter(|(_, exchange)| self.fits(exchange, question));
         let unused = fitting.clone().find(|(index, _)| !progress.used[*index]);
-        // A second key must be another key.
-        let may_repeat = !matches!(question.ask, Ask::GenerateKey(_));
+        // A second key must be another key, and a second call outside may get another answer.
+        let may_repeat = !matches!(question.ask, Ask::GenerateKey(_) | Ask::Outside(_));
         let (index, exchange) = unused.or_else(|| fitting.next_back().filter(|_| may_repeat))?;
         progress.used[index] = true;
         Some(exchange.answer.clone())
     }
 
-    fn fits(&self, Exchange { question, answer }: &Exchange, ask: &Ask) -> bool {
+    fn fits(&self, Exchange { question, answer }: &Exchange, asked: &Question) -> bool {
         let home = self.recording.home();
         let place = |namespace: &Option<String>| {
             namespace.clone().filter(|name| !name.is_empty() && **name != **home)
@@ -68,7 +75,7 @@ impl Playback {
                 !matches!(answer, Answer::Objects(objects) if objects.iter().any(|object| object.0.partial));
             is_whole || fields.as_ref().is_some_and(Fields::only_metadata)
         };
-        let is_same = match (&question.ask, ask) {
+        let is_same = match (&question.ask, &asked.ask) {
             (Ask::Get(old), Ask::Get(new)) => {
                 old.name == new.name
                     && (old.kind(), place(&old.namespace)) == (new.kind(), place(&new.namespace))
@@ -85,11 +92,15 @@ impl Playback {
             }
             (Ask::GenerateKey(old), Ask::GenerateKey(new)) => old == new,
             (Ask::Sign(old), Ask::Sign(new)) => old == new,
+            (Ask::Outside(old), Ask::Outside(new)) => {
+                old == new && question.body == asked.body && !matches!(answer, Answer::Withheld)
+            }
             _ => false,
         };
-        // A denial was for the recorded version, and this one may ask for more.
+        // A denial was for the recorded version, and this one may ask for more. All share one network.
         is_same
             && !(self.present.is_some()
+                && asked.outside().is_none()
                 && matches!(answer, Answer::Error(failure) if failure.code == Code::Denied))
     }
 
@@ -100,9 +111,30 @@ impl Playback {
             Ask::Get(query) => cluster.may_read(&query.kind(), query.namespace.as_deref(), "get").await,
             Ask::List(query) => cluster.may_read(&query.kind(), query.namespace.as_deref(), "list").await,
             Ask::Acquire(lock) => cluster.may_acquire(lock).await.map(drop),
+            Ask::Outside(call) => {
+                let (secret, mut permitted) = (Kind::new("v1", "Secret"), Ok(()));
+                for named in call.secrets() {
+                    permitted =
+                        permitted.and(cluster.may_read(&secret, named.namespace.as_deref(), "get").await);
+                }
+                permitted
+            }
             _ => Ok(()),
         };
         permitted.err().filter(|failure| failure.code == Code::Denied)
+    }
+
+    /// The recording is all that can answer an outside call.
+    async fn replay_call(&self, question: &Arc<Question>, call: &Call) -> Answer {
+        let denial = self.denial(&question.ask).await.map(Answer::Error);
+        let answer = denial.or_else(|| self.recorded(question)).unwrap_or(Answer::Withheld);
+        let Progress { gaps, calls, .. } = &mut *self.progress.lock();
+        if matches!(answer, Answer::Withheld) {
+            gaps.unrecorded.get_or_insert_with(|| call.title());
+            gaps.unanswered.get_or_insert_with(|| call.title());
+        }
+        calls.push(Exchange { question: question.clone(), answer: answer.clone() });
+        answer
     }
 }
 
@@ -117,6 +149,9 @@ impl World for Playback {
     }
 
     async fn ask(&self, question: &Arc<Question>) -> Timed {
+        if let Some(call) = question.outside() {
+            return (self.replay_call(question, call).await, Duration::ZERO);
+        }
         if let Some(answer) =
             self.denial(&question.ask).await.map(Answer::Error).or_else(|| self.recorded(question))
         {
@@ -152,5 +187,6 @@ pub(super) fn describe(ask: &Ask, home: &str) -> String {
         Ask::Acquire(lock) => format!("lock {}", lock.name),
         Ask::GenerateKey(_) => "a new key".to_owned(),
         Ask::Sign(_) => "a new certificate".to_owned(),
+        Ask::Outside(call) => call.title(),
     }
 }

@@ -67,6 +67,11 @@ impl Preview<'_> {
         let recording = recording.ok_or_else(|| Failure::new(Code::NotFound, "it was deleted meanwhile"))?;
         let redactor = &world.cluster.redactor;
         let note = |text: &str| shorten(&redactor.scrub(text), 1024);
+        if let Some(call) = recording.withheld_call() {
+            let reason =
+                format!("its plan depends on an outside call, which a dry run does not make: {call}");
+            return Ok(nothing.judged(Judgement::Inconclusive, note(&reason)));
+        }
         // The reader's own lack of rights is no fault of the plugin's.
         let is_ours = |failure: &Failure| failure.code.is_transient() || failure.code == Code::Forbidden;
 

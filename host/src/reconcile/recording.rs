@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::live::Input;
 use super::{Identity, Version};
 use crate::model::{FailedWrite, Kind, Outcome, Plan, Redactor, Shared, Write, parsed_weight, title};
+use crate::outbound::call::Call;
 use crate::sandbox::{Answer, Chance, Fault, Question};
 
 const FORMAT: u32 = 1;
@@ -25,6 +26,8 @@ pub struct Recording {
     kind: String,
     pub(super) object: Shared,
     pub(super) failed_write: Option<FailedWrite>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) releasing: bool,
     pub(super) chance: Chance,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) ending: Ending,
@@ -35,6 +38,18 @@ pub(super) struct Exchange {
     #[serde(serialize_with = "serialize_shared", deserialize_with = "deserialize_shared")]
     pub question: Arc<Question>,
     pub answer: Answer,
+}
+
+impl Exchange {
+    /// An outside call and how it went, for people.
+    pub fn call_line(&self) -> Option<String> {
+        let title = self.question.outside()?.title();
+        Some(match &self.answer {
+            Answer::Outside(returned) => format!("{title} ({})", returned.summary()),
+            Answer::Error(failure) => format!("{title} ({})", failure.code.as_str()),
+            _ => format!("{title} (not made)"),
+        })
+    }
 }
 
 fn serialize_shared<S: Serializer>(question: &Arc<Question>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -62,6 +77,11 @@ impl Ending {
             Ok((outcome, plan)) => (Self::Returned { outcome, plan }, None),
             Err(fault) => (Self::Stopped(redactor.scrub(&fault.to_string())), Some(fault)),
         }
+    }
+
+    /// For a pass that is looked at before its end.
+    pub fn interrupted() -> Self {
+        Self::Stopped("it was stopped before an outside call".to_owned())
     }
 
     pub fn plan(&self) -> &[Write] {
@@ -96,6 +116,7 @@ impl Recording {
     pub(super) fn new(
         version: &Version,
         input: Input,
+        releasing: bool,
         chance: Chance,
         exchanges: Vec<Exchange>,
         ending: Ending,
@@ -109,13 +130,14 @@ impl Recording {
             kind: input.controller.kind.clone(),
             object: Shared(input.object),
             failed_write: input.failed_write,
+            releasing,
             chance,
             exchanges,
             ending,
         }
     }
 
-    pub(super) fn with_ending(&self, ending: Ending) -> Self {
+    pub(super) fn with(&self, exchanges: Vec<Exchange>, ending: Ending) -> Self {
         Self {
             plugin: self.plugin.clone(),
             version: self.version.clone(),
@@ -124,7 +146,7 @@ impl Recording {
             kind: self.kind.clone(),
             object: self.object.clone(),
             failed_write: self.failed_write.clone(),
-            exchanges: self.exchanges.clone(),
+            exchanges,
             ending,
             ..*self
         }
@@ -161,6 +183,21 @@ impl Recording {
         title(&self.kind, Some(self.home()), &self.object.0.key.name, "")
     }
 
+    pub(super) fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.exchanges.iter().filter_map(|exchange| exchange.question.outside())
+    }
+
+    /// The first call that a dry pass would have made. All that follows it is guesswork.
+    pub(super) fn withheld_call(&self) -> Option<String> {
+        let withheld = self.exchanges.iter().find(|exchange| matches!(exchange.answer, Answer::Withheld))?;
+        withheld.question.outside().map(Call::title)
+    }
+
+    /// Whether its object is being deleted.
+    pub(super) fn is_cleaning_up(&self) -> bool {
+        self.object.0.value().is_some_and(|object| object["metadata"]["deletionTimestamp"].is_string())
+    }
+
     /// Tells the redactor of every secret in it.
     pub(super) fn guard(&self, redactor: &Redactor) {
         redactor.learn_object(&self.kind(), &self.object.0);
@@ -175,6 +212,7 @@ impl Recording {
                 question.size() + objects.iter().map(|object| object.0.size()).sum::<usize>()
             }
             Answer::Pem(pem) => question.size() + pem.len(),
+            Answer::Outside(returned) => question.size() + returned.size(),
             _ => question.size(),
         };
         let ending = serde_json::to_vec(&self.ending).map_or(0, |json| parsed_weight(&json));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 
+use super::chaperone::new_call;
 use super::compare::{Rerun, new_deletion};
 use super::recording::Recording;
 use super::scheduler::Scheduler;
@@ -137,9 +138,10 @@ impl Shadow {
                 .is_none_or(|baseline| baseline.error().is_some());
         let finding = rerun.judge(is_fresh, baseline_fails);
         let deletion = new_deletion(recording.ending.plan(), rerun.ending.plan(), recording.home());
+        let novelty = deletion.or_else(|| rerun.new_call().map(|call| new_call(&call)));
 
         let mut assessment = self.assessment.lock();
-        match (&assessment.objection, &finding.note, deletion) {
+        match (&assessment.objection, &finding.note, novelty) {
             (Some(Setback::Rejected(_)), ..) => {}
             (_, Some(error), _) if finding.result == Judgement::Failed => {
                 let reason = format!(
@@ -148,8 +150,8 @@ impl Shadow {
                 );
                 assessment.objection = Some(Setback::Rejected(reason));
             }
-            (None, _, Some(deletion)) => {
-                assessment.objection = Some(Setback::would_destroy(&finding.object, &rerun.scrub(&deletion)));
+            (None, _, Some(novelty)) => {
+                assessment.objection = Some(Setback::would_destroy(&finding.object, &rerun.scrub(&novelty)));
             }
             _ => {}
         }

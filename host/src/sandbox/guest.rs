@@ -52,6 +52,15 @@ impl Guest {
         names.filter(|name| *name != "types").map(str::to_owned).collect()
     }
 
+    /// The full names of all that it imports, and of all that it exports.
+    pub fn interfaces(&self) -> [Vec<String>; 2] {
+        let (shape, engine) = (self.linked.instance_pre().component().component_type(), &self.sandbox.engine);
+        [
+            shape.imports(engine).map(|(name, _)| name.to_owned()).collect(),
+            shape.exports(engine).map(|(name, _)| name.to_owned()).collect(),
+        ]
+    }
+
     pub async fn describe(&self, limits: &Arc<Limits>) -> Result<Manifest, Fault> {
         let (manifest, _) = self.call(None, None, limits).await?;
         parse("manifest", &manifest)

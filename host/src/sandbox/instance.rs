@@ -12,6 +12,7 @@ use super::bindings::types;
 use super::cpu::Meter;
 use super::{Answer, Chance, Fault, Question, World};
 use crate::model::{Failure, Limits, Plan, parsed_weight};
+use crate::outbound::call::Returned;
 
 const MOST_WASI_HANDLES: usize = 1024;
 
@@ -82,10 +83,39 @@ impl Instance {
 
     /// Puts a question to the world, and pays for it. It is kept for a recording.
     pub async fn ask(&mut self, call: &str, request: Vec<u8>) -> Result<(Arc<Question>, Answer), Fault> {
+        self.ask_with(call, request, Vec::new()).await
+    }
+
+    /// What goes out and what comes back are both kept, so both count as memory.
+    pub async fn call_outside(
+        &mut self,
+        call: &str,
+        request: Vec<u8>,
+        body: Vec<u8>,
+    ) -> wasmtime::Result<Result<Returned, types::Error>> {
+        match self.ask_with(call, request, body).await?.1 {
+            Answer::Outside(returned) => {
+                spend(&mut self.used.read, returned.size(), "readSize", self.limits.read_size)?;
+                self.hold(returned.size())?;
+                Ok(Ok(returned))
+            }
+            Answer::Withheld => Ok(Err(Failure::unavailable("a dry run makes no outside call").into())),
+            other => refusal(other),
+        }
+    }
+
+    async fn ask_with(
+        &mut self,
+        call: &str,
+        request: Vec<u8>,
+        body: Vec<u8>,
+    ) -> Result<(Arc<Question>, Answer), Fault> {
         let world = self.enter()?;
-        self.hold(parsed_weight(&request))?;
-        let question = Arc::new(Question::parse(call, request)?);
+        self.hold(parsed_weight(&request) + body.len())?;
+        let question = Arc::new(Question::parse(call, request, body.into())?);
         self.hold(question.fields_weight())?;
+        // The pass may end before the answer comes.
+        question.outside().inspect(|call| call.guard(world.redactor()));
         let (answer, time) = world.ask(&question).await;
         self.cpu.charge(time);
         if self.cpu.used() > self.limits.cpu_time {

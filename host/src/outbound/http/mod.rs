@@ -1,6 +1,7 @@
 //! An HTTP client that asks for leave before every request, those of redirects too.
 
 mod connection;
+mod exchange;
 mod outgoing;
 mod proxy;
 mod reply;
@@ -47,6 +48,7 @@ impl Client {
             }
             reply = self.send(&request, gate, deadline).await.map_err(redirected)?;
         }
+        reply.head.extensions.insert(request.url);
         Ok(reply)
     }
 

@@ -45,6 +45,11 @@ impl Outgoing {
         (self.url.host_str().unwrap_or_default(), self.url.port_or_known_default().unwrap_or_default())
     }
 
+    /// Its URL, without the query.
+    pub fn place(&self) -> &str {
+        &self.url[..url::Position::AfterPath]
+    }
+
     /// Whether sending it twice, or elsewhere, changes nothing.
     pub(super) fn only_reads(&self) -> bool {
         [Method::GET, Method::HEAD].contains(&self.method)
