@@ -1,5 +1,6 @@
 //! Arguments that several commands take.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,9 +38,9 @@ impl SandboxArgs {
 
 #[derive(Args)]
 pub struct ScopeArgs {
-    /// Work in this namespace only [default: all]
-    #[arg(short, long, value_parser = namespace_or_empty)]
-    namespace: Option<String>,
+    /// Work in these namespaces only. Repeat it, or use commas [default: all]
+    #[arg(short, long, value_delimiter = ',', value_parser = namespace_or_empty)]
+    namespace: Vec<String>,
     /// Reconcile only objects labelled cluster.x-k8s.io/watch-filter=VALUE
     #[arg(long, value_name = "VALUE")]
     watch_filter: Option<String>,
@@ -55,8 +56,9 @@ fn namespace_or_empty(text: &str) -> Result<String, Failure> {
 impl From<ScopeArgs> for Scope {
     /// As in Go providers, an empty value is the same as none.
     fn from(args: ScopeArgs) -> Self {
-        let stated = |value: Option<String>| value.filter(|value| !value.is_empty());
-        Self { namespaces: Vec::from_iter(stated(args.namespace)), watch_filter: stated(args.watch_filter) }
+        let namespaces: BTreeSet<_> = args.namespace.into_iter().filter(|name| !name.is_empty()).collect();
+        let watch_filter = args.watch_filter.filter(|value| !value.is_empty());
+        Self { namespaces: Vec::from_iter(namespaces), watch_filter }
     }
 }
 

@@ -6,6 +6,7 @@ mod completions;
 mod crds;
 mod dev;
 mod diff;
+mod election;
 mod inspect;
 mod migrate;
 mod new;

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use super::args::{DataArgs, SandboxArgs, ScopeArgs};
+use super::election::{ElectionArgs, lead};
 use super::observe::ObserveArgs;
 use crate::admin::Server;
-use crate::cluster::Api;
+use crate::cluster::{Api, Election};
 use crate::outbound::Outbound;
 use crate::plugin::{DataDir, Host, Plugins};
 use crate::reconcile::{Reconciler, Scope};
@@ -50,6 +51,8 @@ pub struct Run {
     data: DataArgs,
     #[command(flatten)]
     sandbox: SandboxArgs,
+    #[command(flatten)]
+    election: ElectionArgs,
 }
 
 impl Run {
@@ -67,7 +70,13 @@ impl Run {
             .map(private_folder)
             .transpose()
             .context("cannot use --record-failures")?;
+        let terms = self.election.terms()?;
         let (api, scope) = (Api::from_environment().await?, Scope::from(self.scope));
+        ensure!(
+            !(self.tenants && api.is_impersonating),
+            "--tenants needs a kubeconfig without `as`, since the host impersonates each tenant"
+        );
+        let election = terms.map(|terms| Election::new(&api, terms));
         let stated = |value: &Option<String>| value.clone().unwrap_or_default();
         let served = [
             plugins.components().collect::<PathBuf>().display().to_string(),
@@ -75,7 +84,7 @@ impl Run {
             scope.namespaces.join(","),
             stated(&scope.watch_filter),
         ];
-        let data = DataDir::open(self.data.data_dir, &served.join("\n"))?;
+        let mut data = DataDir::open(self.data.data_dir, &served.join("\n"))?;
 
         let mut stop = std::pin::pin!(async {
             tokio::select! {
@@ -84,7 +93,7 @@ impl Run {
             }
         });
         tokio::select! {
-            locked = data.lock() => locked.context("cannot lock the data folder")?,
+            locked = data.lock(election.is_some()) => locked.context("cannot lock the data folder")?,
             () = &mut stop => return Ok(()),
         }
 
@@ -103,7 +112,7 @@ impl Run {
         }
 
         tokio::select! {
-            () = reconciler.run(stop) => Ok(()),
+            ended = lead(election, &reconciler, stop) => ended,
             panic = folder.serve() => bail!("the host can no longer follow its plugins: {panic}"),
         }
     }

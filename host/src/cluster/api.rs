@@ -1,22 +1,28 @@
-//! Requests to the API server, as bytes. Nothing here retries, and nothing logs a body.
+//! Requests to an API server, as bytes. Nothing here logs a body, and nothing is sent twice unless
+//! the server turned it away with 429.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{Method, StatusCode};
+use bytes::{Bytes, BytesMut};
+use http::{Method, Response, StatusCode};
+use http_body_util::BodyExt;
 use kube::client::Body;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use serde_json::Value;
+use tokio::sync::watch::Sender;
+use tokio::time::{Instant, timeout_at};
 
-use crate::model::{Code, Failure, Key, Kind, Resource};
-use crate::telemetry::chain;
+use super::budget::{Budget, Share};
+use super::call::Call;
+use super::lease::{Leadership, Rivals};
+use super::pace::{Bucket, Holds};
+use super::reply::{decode, no_answer, refusal};
+use crate::model::{Code, Failure, Kind, Resource};
+use crate::telemetry::{chain, metrics};
 
-const JSON: &str = "application/json";
 const TIMEOUT: Duration = Duration::from_secs(60);
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+pub(super) const WORKLOAD_TIMEOUT: Duration = Duration::from_secs(9);
+pub(super) const USER_AGENT: &str = concat!("capstan/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -31,6 +37,23 @@ pub struct Api {
     client: kube::Client,
     /// The server's URL.
     pub address: Arc<str>,
+    /// Whether its kubeconfig says `as`, which would add that user's groups to a tenant's.
+    pub is_impersonating: bool,
+    pub(super) leadership: Arc<Leadership>,
+    pub(super) rivals: Arc<Rivals>,
+    holds: Arc<Holds>,
+    /// The tenant's ServiceAccount that it acts as.
+    pub(super) user: Option<Arc<str>>,
+    pace: Option<Arc<Bucket>>,
+    remote: Option<Arc<Remote>>,
+}
+
+/// A workload cluster's server, which is not trusted to answer, nor to stop.
+pub(super) struct Remote {
+    /// Set by a request that got no answer. Until it is cleared, the others fail at once.
+    pub outage: Sender<Option<Failure>>,
+    /// For replies that are being read.
+    pub replies: Arc<Budget>,
 }
 
 impl Api {
@@ -41,43 +64,146 @@ impl Api {
         let mut config = kube::Config::infer().await.map_err(first_line).map_err(ConnectError::Find)?;
         // A write that was sent again behind our back could land twice, or late.
         config.default_retry = false;
-        let agent = http::HeaderValue::from_static(concat!("capstan/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((http::header::USER_AGENT, agent));
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
         let address = config.cluster_url.to_string();
-        Ok(Self::from_client(config.try_into()?, &address))
+        let is_impersonating =
+            config.auth_info.impersonate.is_some() || config.auth_info.impersonate_groups.is_some();
+        Ok(Self { is_impersonating, ..Self::from_client(config.try_into()?, &address) })
     }
 
     /// The client must not retry by itself.
     pub fn from_client(client: kube::Client, address: &str) -> Self {
-        Self { client, address: address.into() }
+        let (leadership, rivals, holds, user, pace, remote) = Default::default();
+        let address = address.into();
+        Self { client, address, is_impersonating: false, leadership, rivals, holds, user, pace, remote }
+    }
+
+    /// Another user on the same connections. The server throttles each user apart.
+    pub(super) fn acting_as(&self, user: Arc<str>, pace: Arc<Bucket>) -> Self {
+        Self { user: Some(user), pace: Some(pace), holds: Arc::default(), ..self.clone() }
+    }
+
+    /// A workload cluster, under the same lease and at the same pace.
+    pub(super) fn elsewhere(&self, client: kube::Client, remote: Arc<Remote>) -> Self {
+        Self { client, remote: Some(remote), user: None, holds: Arc::default(), ..self.clone() }
+    }
+
+    /// The Pod's namespace, or that of the kubeconfig's context.
+    pub(super) fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// Whether this replica may act now.
     pub fn check_leading(&self) -> Result<(), Failure> {
-        Ok(())
+        self.leadership.check()
+    }
+
+    pub async fn until_leading(&self) {
+        self.leadership.begun().await;
+    }
+
+    pub(super) fn check_answering(&self) -> Result<(), Failure> {
+        self.remote.as_ref().and_then(|remote| remote.outage.borrow().clone()).map_or(Ok(()), Err)
+    }
+
+    /// Whether the server answers at all. This is sent in an outage too.
+    pub(super) async fn probe(&self) -> bool {
+        let call = Call::new(Method::GET, "/version".to_owned());
+        matches!(tokio::time::timeout(self.timeout(), self.exchange(&call)).await, Ok(Ok(_)))
     }
 
     pub(super) async fn send(&self, call: Call) -> Result<Bytes, Failure> {
-        within_timeout(async { self.open(call).await?.collect_bytes().await.map_err(no_answer) }).await
+        let (body, deadline) = self.request(&call).await?;
+        self.before(deadline, self.collect(body)).await
     }
 
     /// Returns as soon as the reply's headers are in.
     pub(super) async fn open(&self, call: Call) -> Result<Body, Failure> {
-        let request = http::Request::builder()
-            .method(call.method)
-            .uri(call.url)
-            .header(ACCEPT, call.accept)
-            .header(CONTENT_TYPE, call.content_type)
-            .body(Body::from(call.body))
-            .map_err(|error| Failure::invalid(format!("cannot make a request: {error}")))?;
-        within_timeout(async {
-            let (head, body) = self.client.send(request).await.map_err(no_answer)?.into_parts();
-            if head.status.is_success() {
-                return Ok(body);
+        self.request(&call).await.map(|(body, _)| body)
+    }
+
+    /// Where the bytes of a reply are counted while they are held, if they are.
+    pub(super) fn room_for_reply(&self) -> Option<Share> {
+        self.remote.as_ref().map(|remote| remote.replies.share())
+    }
+
+    fn timeout(&self) -> Duration {
+        if self.remote.is_some() { WORKLOAD_TIMEOUT } else { TIMEOUT }
+    }
+
+    /// Gives the body of a success, and the time by which it is due.
+    async fn request(&self, call: &Call) -> Result<(Body, Instant), Failure> {
+        let patience = Instant::now() + self.timeout() / 4;
+        loop {
+            self.check_answering()?;
+            if let Some(topic) = &call.topic {
+                self.holds.wait(topic, patience).await?;
             }
-            Err(refusal(head.status, &body.collect_bytes().await.unwrap_or_default()))
-        })
-        .await
+            if let Some(pace) = &self.pace {
+                pace.take(1).await;
+            }
+            // After every wait, and last.
+            if call.needs_lease {
+                self.check_leading()?;
+            }
+            let deadline = Instant::now() + self.timeout();
+            let reply = self.before(deadline, self.exchange(call)).await;
+            if self.remote.is_none() {
+                metrics::api_request(&self.address, &call.method, reply.as_ref().ok().map(Response::status));
+            }
+            let (head, body) = reply?.into_parts();
+            if head.status.is_success() {
+                return Ok((body, deadline));
+            }
+            let body = self.before(deadline, self.collect(body)).await.unwrap_or_default();
+            let is_held = call.topic.as_ref().is_some_and(|topic| self.holds.note(topic, &head.headers));
+            if !is_held || head.status != StatusCode::TOO_MANY_REQUESTS {
+                return Err(self.with_remedy(refusal(head.status, &body)));
+            }
+        }
+    }
+
+    async fn exchange(&self, call: &Call) -> Result<Response<Body>, Failure> {
+        self.client.send(call.request(self.user.as_deref())?).await.map_err(no_answer)
+    }
+
+    async fn collect(&self, mut body: Body) -> Result<Bytes, Failure> {
+        let Some(mut room) = self.room_for_reply() else {
+            return body.collect_bytes().await.map_err(no_answer);
+        };
+        let mut bytes = BytesMut::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(no_answer)?.into_data().unwrap_or_default();
+            room.add(data.len())?;
+            bytes.extend_from_slice(&data);
+        }
+        Ok(bytes.freeze())
+    }
+
+    async fn before<T>(
+        &self,
+        deadline: Instant,
+        step: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let late = || format!("the API server did not answer within {:?}", self.timeout());
+        let result = timeout_at(deadline, step).await.unwrap_or_else(|_| Err(Failure::unavailable(late())));
+        if let (Err(failure), Some(remote)) = (&result, &self.remote)
+            && matches!(failure.code, Code::Unavailable | Code::Denied)
+        {
+            remote.outage.send_replace(Some(failure.clone()));
+        }
+        result
+    }
+
+    fn with_remedy(&self, mut failure: Failure) -> Failure {
+        if let Some(user) = self.user.as_ref().filter(|_| failure.code == Code::Forbidden) {
+            if failure.message.contains(&format!("{user:?} cannot")) {
+                failure.message += "; bind a Role with that right to the ServiceAccount";
+            } else if failure.message.contains("cannot impersonate") {
+                failure.message += "; the host needs that right to run tenants' plugins";
+            }
+        }
+        failure
     }
 
     pub(super) async fn discover(&self, kind: &Kind) -> Result<Resource, Failure> {
@@ -93,139 +219,14 @@ impl Api {
         }
 
         let unknown = || Failure::new(Code::UnknownKind, format!("the API server does not serve {kind}"));
-        let served: Served = match self.send(Call::new(Method::GET, root(kind))).await {
+        let served: Served = match self.send(Call::discovery(kind)).await {
             Err(failure) if failure.code == Code::UnknownKind => return Err(unknown()),
             reply => decode(&reply?)?,
         };
         let mut entries = served.resources.into_iter();
         let entry = entries
-            .find(|entry| entry.kind == *kind.name && !entry.name.contains('/'))
+            .find(|entry| entry.kind == *kind.name && !entry.name.contains('/') && entry.name.len() < 256)
             .ok_or_else(unknown)?;
         Ok(Resource { kind: kind.clone(), plural: entry.name, namespaced: entry.namespaced })
-    }
-}
-
-pub(super) struct Call {
-    method: Method,
-    url: String,
-    accept: &'static str,
-    content_type: &'static str,
-    body: Vec<u8>,
-}
-
-impl Call {
-    fn new(method: Method, url: String) -> Self {
-        Self { method, url, accept: JSON, content_type: JSON, body: Vec::new() }
-    }
-
-    /// An empty namespace is the whole cluster.
-    pub fn collection(method: Method, resource: &Resource, namespace: &str) -> Self {
-        let call = Self::new(method, root(&resource.kind));
-        if namespace.is_empty() { call } else { call.below("namespaces").below(namespace) }
-            .below(&resource.plural)
-    }
-
-    pub fn object(method: Method, resource: &Resource, key: &Key) -> Self {
-        Self::collection(method, resource, &key.namespace).below(&key.name)
-    }
-
-    pub fn below(mut self, segment: &str) -> Self {
-        self.url.push('/');
-        self.url.extend(utf8_percent_encode(segment, ESCAPED));
-        self
-    }
-
-    /// An empty value is left out.
-    pub fn parameter(mut self, name: &str, value: &str) -> Self {
-        if !value.is_empty() {
-            let separator = if self.url.contains('?') { '&' } else { '?' };
-            self.url += &format!("{separator}{name}={}", utf8_percent_encode(value, ESCAPED));
-        }
-        self
-    }
-
-    pub fn accept(self, accept: &'static str) -> Self {
-        Self { accept, ..self }
-    }
-
-    pub fn json(self, body: &Value) -> Self {
-        Self { body: body.to_string().into_bytes(), ..self }
-    }
-
-    pub fn merge_patch(self, patch: &Value) -> Self {
-        Self { content_type: "application/merge-patch+json", ..self.json(patch) }
-    }
-
-    pub fn apply(self, object: &Value) -> Self {
-        Self { content_type: "application/apply-patch+yaml", ..self.json(object) }.parameter("force", "true")
-    }
-}
-
-fn root(kind: &Kind) -> String {
-    format!("/{}/{}", if kind.group().is_empty() { "api" } else { "apis" }, kind.api_version)
-}
-
-async fn within_timeout<T>(request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let late = |_| Err(Failure::unavailable(format!("the API server did not answer within {TIMEOUT:?}")));
-    tokio::time::timeout(TIMEOUT, request).await.unwrap_or_else(late)
-}
-
-pub(super) fn no_answer(error: kube::Error) -> Failure {
-    Failure::unavailable(format!("no answer from the API server: {}", chain(&error)))
-}
-
-pub(super) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
-    serde_json::from_slice(json).map_err(unreadable)
-}
-
-pub(super) fn unreadable(error: serde_json::Error) -> Failure {
-    Failure::unavailable(format!("cannot read the API server's answer: {error}"))
-}
-
-/// The part of a `Status` reply that we use.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Status {
-    pub code: u16,
-    pub message: String,
-    reason: String,
-    details: Value,
-}
-
-fn refusal(http: StatusCode, body: &[u8]) -> Failure {
-    let status: Status = serde_json::from_slice(body).unwrap_or_default();
-    let code = match http.as_u16() {
-        // Without a name, it is the URL that is unknown. That must never pass for an absent object.
-        404 if status.details["name"].is_null() => Code::UnknownKind,
-        404 => Code::NotFound,
-        409 if status.reason == "AlreadyExists" => Code::AlreadyExists,
-        409 => Code::Conflict,
-        401 | 403 => Code::Forbidden,
-        429 => Code::Throttled,
-        400 | 405 | 406 | 410 | 413 | 415 | 422 => Code::Invalid,
-        _ => Code::Unavailable,
-    };
-    let message =
-        if status.message.is_empty() { format!("the API server answered {http}") } else { status.message };
-    Failure::new(code, message)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_parameters_stay_text_in_a_url() {
-        let resource = Resource { kind: Kind::config_map(), plural: "configmaps".into(), namespaced: true };
-        let call = Call::object(Method::GET, &resource, &Key::new("ns", "a?b#c d")).parameter("x", "1&y=2");
-        assert_eq!(call.url, "/api/v1/namespaces/ns/configmaps/a%3Fb%23c%20d?x=1%26y%3D2");
-    }
-
-    #[test]
-    fn only_a_404_that_names_the_object_means_absent() {
-        let code = |body: &str| refusal(StatusCode::NOT_FOUND, body.as_bytes()).code;
-        assert_eq!(code(r#"{"reason":"NotFound","details":{"name":"w"}}"#), Code::NotFound);
-        assert_eq!(code(r#"{"reason":"NotFound","details":{}}"#), Code::UnknownKind);
-        assert_eq!(code("404 page not found"), Code::UnknownKind);
     }
 }

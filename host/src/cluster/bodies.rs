@@ -8,28 +8,42 @@ use parking_lot::Mutex;
 
 use crate::model::Object;
 
-const FETCH_LANES: usize = 64;
-
 pub struct Bodies {
-    capacity: usize,
     kept: Mutex<Kept>,
-    fetching: [tokio::sync::Mutex<()>; FETCH_LANES],
+    fetching: Box<[tokio::sync::Mutex<()>]>,
     hasher: RandomState,
 }
 
 struct Kept {
     by_uid: LruCache<Box<str>, Arc<Object>>,
     bytes: usize,
+    capacity: usize,
+}
+
+impl Kept {
+    fn make_room(&mut self) {
+        while self.bytes > self.capacity
+            && let Some((_, evicted)) = self.by_uid.pop_lru()
+        {
+            self.bytes -= evicted.weight();
+        }
+    }
 }
 
 impl Bodies {
-    pub fn new(capacity: usize) -> Self {
+    /// `lanes` is how many bodies can be fetched at once.
+    pub fn new(capacity: usize, lanes: usize) -> Self {
         Self {
-            capacity,
-            kept: Mutex::new(Kept { by_uid: LruCache::unbounded(), bytes: 0 }),
-            fetching: std::array::from_fn(|_| tokio::sync::Mutex::default()),
+            kept: Mutex::new(Kept { by_uid: LruCache::unbounded(), bytes: 0, capacity }),
+            fetching: (0..lanes).map(|_| tokio::sync::Mutex::default()).collect(),
             hasher: RandomState::new(),
         }
+    }
+
+    pub fn resize(&self, capacity: usize) {
+        let mut kept = self.kept.lock();
+        kept.capacity = capacity;
+        kept.make_room();
     }
 
     /// The body that goes with this metadata.
@@ -39,23 +53,19 @@ impl Bodies {
 
     pub fn insert(&self, body: Arc<Object>) {
         let mut kept = self.kept.lock();
-        kept.bytes += body.size();
-        kept.bytes -= kept.by_uid.put(body.uid.clone(), body).map_or(0, |replaced| replaced.size());
-        while kept.bytes > self.capacity
-            && let Some((_, evicted)) = kept.by_uid.pop_lru()
-        {
-            kept.bytes -= evicted.size();
-        }
+        kept.bytes += body.weight();
+        kept.bytes -= kept.by_uid.put(body.uid.clone(), body).map_or(0, |replaced| replaced.weight());
+        kept.make_room();
     }
 
     pub fn remove(&self, uid: &str) {
         let mut kept = self.kept.lock();
-        kept.bytes -= kept.by_uid.pop(uid).map_or(0, |removed| removed.size());
+        kept.bytes -= kept.by_uid.pop(uid).map_or(0, |removed| removed.weight());
     }
 
     /// Held while fetching, so that passes which want the same body make one request.
     pub async fn turn_to_fetch(&self, metadata: &Object) -> tokio::sync::MutexGuard<'_, ()> {
-        self.fetching[self.hasher.hash_one(&metadata.uid) as usize % FETCH_LANES].lock().await
+        self.fetching[self.hasher.hash_one(&metadata.uid) as usize % self.fetching.len()].lock().await
     }
 }
 
@@ -68,7 +78,7 @@ mod tests {
     #[test]
     fn the_least_recently_read_body_makes_room() {
         let [a, b, c] = ["a", "b", "c"].map(|name| Object::example(name, name, 1, json!({})));
-        let bodies = Bodies::new(a.size() * 2);
+        let bodies = Bodies::new(a.weight() * 2, 1);
         bodies.insert(a.clone());
         bodies.insert(b.clone());
         bodies.get(&a);
@@ -78,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_body_of_another_version_is_not_served() {
-        let bodies = Bodies::new(1 << 20);
+        let bodies = Bodies::new(1 << 20, 1);
         bodies.insert(Object::example("a", "a", 1, json!({})));
         assert!(bodies.get(&Object::example("a", "a", 2, json!({}))).is_none());
     }

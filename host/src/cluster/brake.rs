@@ -1,11 +1,18 @@
-//! Stops a plugin's writes: at the operator's word, or when it deletes too much.
+//! Stops a plugin's writes: at the operator's word, when it deletes too much, or while the controller
+//! that it replaces is running.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::model::{Code, Failure, Key, Kind, Limits};
+use super::Api;
+use super::lease::Rival;
+use crate::model::{Code, Failure, Key, Kind, Lease, Limits};
+
+/// Each costs a watch.
+const MOST_LEASES: usize = 16;
 
 type Victim = (Kind, Key);
 
@@ -20,11 +27,14 @@ struct State {
     budget: usize,
     window: Duration,
     deletions: VecDeque<(Instant, Victim)>,
+    rivals: Vec<Arc<Rival>>,
 }
 
 impl State {
     fn reason(&self) -> Option<String> {
-        self.tripped.clone().or_else(|| self.by_operator.then(|| "its Plugin file says suspend".to_owned()))
+        (self.tripped.clone())
+            .or_else(|| self.by_operator.then(|| "its spec says suspend".to_owned()))
+            .or_else(|| self.rivals.iter().find_map(|rival| rival.objection()))
     }
 
     fn check(&self) -> Result<(), Failure> {
@@ -49,8 +59,11 @@ impl Brake {
     }
 
     /// Keeps the brake on while another process holds one of these Leases. False until that is known.
-    pub fn yield_to(&self, _api: &super::Api, _leases: &[crate::model::Lease]) -> bool {
-        true
+    pub fn yield_to(&self, api: &Api, leases: &[Lease]) -> bool {
+        let rivals: Vec<_> = leases.iter().take(MOST_LEASES).map(|lease| Rival::of(api, lease)).collect();
+        let is_known = rivals.iter().all(|rival| rival.is_known());
+        self.0.lock().rivals = rivals;
+        is_known
     }
 
     pub fn reason(&self) -> Option<String> {

@@ -1,4 +1,4 @@
-//! A plugin's and a pass's way to the cluster. Every kind and name is checked here, and every access.
+//! A plugin's and a pass's way to the cluster.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -7,13 +7,14 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::account::Account;
+use super::budget::Share;
 use super::events::RecentEvents;
 use super::locks::Turnstile;
+use super::workload::Connection;
 use super::{Brake, Cache, Tenant, Watch};
-use crate::access::{Access, Action, Reach};
-use crate::model::{
-    Dependency, Failure, Footprint, Key, Kind, Lock, Redactor, Resource, Subject, check_name, check_namespace,
-};
+use crate::access::{Access, Reach};
+use crate::model::{Dependency, Failure, Footprint, Kind, Lock, Redactor, Workload};
 
 /// Each kind that a plugin names costs a task, and perhaps a watch.
 const MOST_KINDS: usize = 512;
@@ -27,7 +28,13 @@ pub struct PluginClient {
     pub(super) recent_events: RecentEvents,
     /// The digest of each recent apply, and the resourceVersion that it led to.
     pub(super) applied: Mutex<LruCache<Vec<u8>, u64>>,
-    watches: Mutex<HashMap<Kind, Arc<Watch>>>,
+    watches: Mutex<HashMap<Kind, Named>>,
+}
+
+struct Named {
+    watch: Arc<Watch>,
+    /// Its part of a tenant's quota.
+    _share: Option<Arc<Share>>,
 }
 
 impl PluginClient {
@@ -42,17 +49,22 @@ impl PluginClient {
         }
     }
 
+    pub(super) fn account(&self) -> &Arc<Account> {
+        self.tenant.as_ref().map_or(&self.cache.account, |tenant| &tenant.account)
+    }
+
     /// Starts a watch before its first read, if the plugin may read the kind at all.
     pub fn watch_ahead(&self, kind: &Kind, access: &Access) {
-        let (Ok(watch), access) = (self.watch(kind, access), access.clone()) else { return };
+        let Some(watch) = self.watch(kind, access).ok().filter(|watch| !watch.is_started()) else { return };
+        let (access, tenant) = (access.clone(), self.tenant.clone());
         tokio::spawn(async move {
-            if watch
-                .resource()
-                .await
-                .is_ok_and(|resource| access.may_read(resource.kind.group(), &resource.plural))
-            {
-                watch.start();
+            let resource = watch.resource().await.ok()?;
+            access.may_read(resource.kind.group(), &resource.plural).then_some(())?;
+            if let Some(tenant) = tenant {
+                tenant.authorize_reading(tenant.shelf(&resource)).await.ok()?;
             }
+            watch.start();
+            Some(())
         });
     }
 
@@ -60,8 +72,8 @@ impl PluginClient {
     pub fn watch(&self, kind: &Kind, access: &Access) -> Result<Arc<Watch>, Failure> {
         access.check_group(kind.group())?;
         let mut watches = self.watches.lock();
-        if let Some(watch) = watches.get(kind) {
-            return Ok(watch.clone());
+        if let Some(named) = watches.get(kind) {
+            return Ok(named.watch.clone());
         }
         kind.check()?;
         if watches.len() >= MOST_KINDS {
@@ -69,7 +81,10 @@ impl PluginClient {
                 "the plugin has named {MOST_KINDS} kinds, and {kind} is one more"
             )));
         }
-        Ok(watches.entry(kind.clone()).insert_entry(self.cache.watch(kind)).get().clone())
+        let share = self.tenant.as_ref().map(|tenant| tenant.count(kind)).transpose()?;
+        let watch = self.cache.watch(kind);
+        watches.insert(kind.clone(), Named { watch: watch.clone(), _share: share });
+        Ok(watch)
     }
 }
 
@@ -103,29 +118,8 @@ pub(super) struct Trail {
     pub requests: usize,
     /// Whether its object is being deleted.
     pub is_cleaning_up: bool,
-}
-
-/// A kind in one namespace, which is empty for a cluster-scoped kind and `*` for all.
-pub(super) struct Place {
-    pub watch: Arc<Watch>,
-    pub resource: Arc<Resource>,
-    pub namespace: Arc<str>,
-}
-
-/// One object, present or not.
-pub(super) struct Located {
-    pub place: Place,
-    pub key: Key,
-}
-
-impl Located {
-    pub fn kind(&self) -> &Kind {
-        &self.place.resource.kind
-    }
-
-    pub fn identity(&self) -> (Kind, Key) {
-        (self.kind().clone(), self.key.clone())
-    }
+    /// The workload clusters that it has used.
+    pub connections: HashMap<Workload, Arc<Connection>>,
 }
 
 impl PassClient {
@@ -175,82 +169,5 @@ impl PassClient {
     pub async fn finish(&self) -> Footprint {
         self.give_back_unused_locks().await;
         std::mem::take(&mut self.trail.lock().footprint)
-    }
-
-    /// Waits for a kind to be ready for something. If it is not, its arrival will wake the pass.
-    pub(super) async fn once_available<T, F>(
-        &self,
-        watch: &Watch,
-        attempt: impl Fn() -> F,
-    ) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        if let Ok(value) = attempt().await {
-            return Ok(value);
-        }
-        (self.subscribe)(Dependency {
-            kind: watch.kind.clone(),
-            subject: Subject::Availability,
-            fields: None,
-        });
-        attempt().await
-    }
-
-    pub(super) async fn synced(&self, watch: &Watch) -> Result<(), Failure> {
-        self.once_available(watch, || watch.synced()).await
-    }
-
-    pub(super) async fn place(&self, kind: &Kind, namespace: Option<&str>) -> Result<Place, Failure> {
-        let watch = self.plugin.watch(kind, &self.mandate.access)?;
-        let resource = self.once_available(&watch, || watch.resource()).await?;
-        let namespace = match namespace.filter(|namespace| !namespace.is_empty()) {
-            _ if !resource.namespaced => return Ok(Place { watch, resource, namespace: "".into() }),
-            Some(namespace) => namespace.into(),
-            None if self.home.is_empty() => {
-                return Err(Failure::invalid(format!("{kind} needs a namespace")));
-            }
-            None => self.home.clone(),
-        };
-        if &*namespace != "*" {
-            check_namespace(&namespace)?;
-        }
-        if let Some(only) = self.plugin.cache.shared.namespace.as_deref().filter(|only| **only != *namespace)
-        {
-            return Err(Failure::denied(format!(
-                "namespace {namespace} is outside the host's --namespace {only}"
-            )));
-        }
-        Ok(Place { watch, resource, namespace })
-    }
-
-    pub(super) async fn locate(
-        &self,
-        kind: &Kind,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Located, Failure> {
-        check_name(name)?;
-        let place = self.place(kind, namespace).await?;
-        if place.resource.namespaced {
-            check_namespace(&place.namespace)?;
-        }
-        Ok(Located { key: Key { namespace: place.namespace.clone(), name: name.into() }, place })
-    }
-
-    pub(super) fn permit(&self, place: &Place, verbs: &[&str]) -> Result<(), Failure> {
-        let group = place.resource.kind.group();
-        verbs.iter().try_for_each(|verb| self.permit_on(place, verb, group, &place.resource.plural))
-    }
-
-    /// Checks access to something else in the same place, such as a subresource.
-    pub(super) fn permit_on(
-        &self,
-        place: &Place,
-        verb: &str,
-        group: &str,
-        resource: &str,
-    ) -> Result<(), Failure> {
-        self.mandate.access.check(Action { verb, group, resource, namespace: &place.namespace }, &self.home)
     }
 }

@@ -7,8 +7,10 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::Watch;
-use super::api::decode;
+use super::account::Account;
+use super::reply::decode;
 use super::schema::Schema;
+use super::view::View;
 use crate::model::{Failure, Key, KindInfo, Object, Resource, Selector};
 
 /// The part of a CRD that the host uses.
@@ -77,28 +79,34 @@ impl Definition {
 /// CRDs are watched as metadata; each is fetched and parsed once per version, when first needed.
 pub(super) struct Definitions {
     pub crds: Arc<Watch>,
+    account: Arc<Account>,
     parsed: Mutex<HashMap<Key, (u64, Arc<Definition>)>>,
 }
 
 impl Definitions {
-    pub fn new(crds: Arc<Watch>) -> Self {
-        Self { crds, parsed: Mutex::default() }
+    pub fn new(crds: Arc<Watch>, account: Arc<Account>) -> Self {
+        Self { crds, account, parsed: Mutex::default() }
     }
 
-    /// Where the CRD of a resource would be.
-    pub fn key_of(resource: &Resource) -> Key {
-        Key::new("", &format!("{}.{}", resource.plural, resource.kind.group()))
+    fn view(&self) -> View<'_> {
+        View { source: &self.crds, account: &self.account }
+    }
+
+    /// A resource's CRD, if it has one that can be read. Those of workload clusters are not looked at.
+    pub async fn of(&self, resource: &Resource) -> Option<Arc<Definition>> {
+        let kind = Some(&resource.kind).filter(|kind| kind.cluster.is_none())?;
+        self.get(&Key::new("", &format!("{}.{}", resource.plural, kind.group()))).await.ok()?
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Arc<Definition>>, Failure> {
-        match self.crds.peek(key).await? {
+        match self.view().peek(key).await? {
             Some(crd) => self.parse(crd).await,
             None => Ok(None),
         }
     }
 
     pub async fn find(&self, group: &str, kind: &str) -> Result<Option<Arc<Definition>>, Failure> {
-        let mut crds = self.crds.list(None, &Selector::default()).await?;
+        let mut crds = self.view().list(None, &Selector::default()).await?;
         crds.retain(|crd| crd.key.name.split_once('.').is_some_and(|(_, rest)| rest == group));
         // Metadata does not name the kind, so start with the usual plural and spare the other bodies.
         let usual = format!("{}s.{group}", kind.to_lowercase());
@@ -117,7 +125,7 @@ impl Definitions {
         {
             return Ok(Some(known.clone()));
         }
-        let Some(crd) = self.crds.complete(crd).await? else { return Ok(None) };
+        let Some(crd) = self.view().complete(crd).await? else { return Ok(None) };
         let definition: Arc<Definition> = Arc::new(decode(crd.json().get().as_bytes())?);
         self.parsed.lock().insert(crd.key.clone(), (crd.version, definition.clone()));
         Ok(Some(definition))

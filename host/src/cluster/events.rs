@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::PassClient;
-use super::api::Call;
+use super::call::Call;
 use crate::model::{Event, Failure, Key, Kind, Resource};
 use crate::telemetry::shorten;
 
@@ -46,7 +46,7 @@ impl PassClient {
         }
 
         let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
-        if self.plugin.cache.shared.namespace.as_ref().is_some_and(|only| only != namespace) {
+        if !self.plugin.cache.shared.covers(namespace) {
             return Err(Failure::denied(
                 "an Event about a cluster-scoped object is outside the host's --namespace",
             ));
@@ -75,8 +75,7 @@ impl PassClient {
         });
         let events = Resource { kind: Kind::event(), plural: "events".into(), namespaced: true };
         self.plugin
-            .cache
-            .shared
+            .account()
             .api
             .send(Call::collection(Method::POST, &events, namespace).json(&body))
             .await?;

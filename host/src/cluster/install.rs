@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use tracing::{debug, info, warn};
 
 use super::Api;
-use super::api::{Call, decode};
+use super::call::Call;
 use super::definitions::Definition;
-use super::watch::Pauses;
+use super::pace::Pauses;
+use super::reply::decode;
 use crate::access::Access;
 use crate::model::{Code, Failure, Key, Kind, Resource};
 
@@ -24,7 +25,8 @@ pub fn with_clusterctl_label(crd: &Value) -> Value {
     crd
 }
 
-/// Retries while the API server is away. Any other failure is logged, and the last is returned.
+/// Retries while the API server is away, and a standby waits until it leads.
+/// Any other failure is logged, and the last is returned.
 pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value], access: &Access) -> Option<Failure> {
     let mut problem = None;
     for crd in crds {
@@ -41,7 +43,10 @@ pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value], access: &Acce
                 break;
             }
             debug!(plugin, crd = name, error = message, "cannot install a CRD yet");
-            tokio::time::sleep(pauses.next()).await;
+            match code {
+                Code::Suspended => api.until_leading().await,
+                _ => tokio::time::sleep(pauses.next()).await,
+            }
         }
     }
     problem

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::api::decode;
+use super::reply::decode;
 use crate::model::Failure;
 
 #[derive(Default, Deserialize)]

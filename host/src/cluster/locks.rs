@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::PassClient;
-use super::client::Located;
+use super::place::Located;
 use super::writer::ATTEMPTS;
 use crate::model::{Acquisition, Code, Failure, Fields, Key, Kind, Lock, Object, check_name};
 
@@ -42,7 +42,7 @@ impl PassClient {
     pub async fn may_acquire(&self, lock: &Lock) -> Result<Kind, Failure> {
         self.permit_lock(&self.locate(&Kind::config_map(), None, &lock.name).await?)?;
         let holder_kind = Kind::new(&lock.holder.api_version, &lock.holder.kind);
-        self.may_read(&holder_kind, None, "get").await?;
+        self.permit(&self.place(&holder_kind, None).await?, &["get"])?;
         check_name(&lock.holder.name).map(|()| holder_kind)
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::PassClient;
-use super::client::Located;
+use super::place::Located;
 use super::preconditions::Versions;
 use crate::model::{Code, FailedWrite, Failure, Kind, Operation, Write};
 
@@ -13,27 +13,51 @@ pub(super) struct Step<'a> {
     pub located: Located,
 }
 
+pub(super) struct Checked<'a> {
+    pub steps: Vec<Step<'a>>,
+    pub versions: Versions,
+    /// The write after the steps, if its workload cluster cannot be used now.
+    pub obstacle: Option<FailedWrite>,
+}
+
 impl PassClient {
     /// Whether a plan would be refused, without applying it.
     pub async fn vet(&self, plan: &[Write]) -> Result<(), FailedWrite> {
         self.check(plan).await.map(drop)
     }
 
-    pub(super) async fn check<'a>(
-        &self,
-        plan: &'a [Write],
-    ) -> Result<(Vec<Step<'a>>, Versions), FailedWrite> {
-        let (mut steps, mut versions) = (Vec::new(), Versions::default());
+    pub(super) async fn check<'a>(&self, plan: &'a [Write]) -> Result<Checked<'a>, FailedWrite> {
+        let (mut steps, mut versions, mut obstacle) = (Vec::new(), Versions::default(), None);
         for (index, write) in plan.iter().enumerate() {
+            let failed = |failure| FailedWrite::new(index, write, failure);
+            if let Some(failure) = self.obstacle_to(write).await {
+                if write.optional {
+                    self.log_ignored(&failed(failure));
+                } else {
+                    obstacle.get_or_insert(failed(failure));
+                }
+                continue;
+            }
             match self.check_write(write, &steps, &mut versions).await {
                 Ok(located) => steps.push(Step { index, write, located }),
-                Err(failure) if may_be_left_out(write, failure.code) => {
-                    self.log_ignored(&FailedWrite::new(index, write, failure));
-                }
-                Err(failure) => return Err(FailedWrite::new(index, write, failure)),
+                Err(failure) if may_be_left_out(write, failure.code) => self.log_ignored(&failed(failure)),
+                Err(failure) => return Err(failed(failure)),
             }
         }
-        Ok((steps, versions))
+        steps.retain(|step| obstacle.as_ref().is_none_or(|obstacle| step.index < obstacle.index));
+        Ok(Checked { steps, versions, obstacle })
+    }
+
+    /// A workload cluster that is away, or its broken kubeconfig, is no mistake in the plan. It fails
+    /// the write in its turn, so that an earlier one can still report on the object.
+    async fn obstacle_to(&self, Write { target, .. }: &Write) -> Option<Failure> {
+        let (workload, kind) = (target.cluster.as_ref()?, target.kind());
+        self.mandate.access.check_workload_group(kind.group()).ok()?;
+        let failure = match self.connect(workload).await {
+            Ok(_) => self.place(&kind, Some("*")).await.err().filter(|failure| failure.code != Code::Invalid),
+            Err(failure) => Some(failure),
+        };
+        failure.filter(|failure| failure.code != Code::Denied)
     }
 
     async fn check_write(
@@ -83,7 +107,7 @@ impl PassClient {
             }
             Operation::PatchStatus(_) => on_subresource("patch", "status"),
             Operation::Delete => self.permit(place, &["delete"]),
-            Operation::Evict if *located.kind() == Kind::new("v1", "Pod") => {
+            Operation::Evict if located.kind().is_like(&Kind::new("v1", "Pod")) => {
                 on_subresource("create", "eviction")
             }
             Operation::Evict => Err(Failure::invalid("only a Pod can be evicted")),

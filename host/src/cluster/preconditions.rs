@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::client::Located;
+use super::place::Located;
 use crate::model::{Key, Kind, Object};
 
 #[derive(Clone, Copy, Default)]

@@ -5,10 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::PassClient;
-use super::client::Located;
-use super::definitions::Definitions;
+use super::place::Located;
 use super::preconditions::Preconditions;
-use super::writer::cached;
 use crate::model::{Code, FailedWrite, Failure, Key, Kind, Operation, Write};
 
 /// One write, as the object before and after it. `None` is absent.
@@ -24,7 +22,8 @@ impl PassClient {
     /// missing or, unless the plan is made `afresh`, already there.
     pub async fn preview<'a>(&self, plan: &'a [Write], afresh: bool) -> Result<Vec<Effect<'a>>, FailedWrite> {
         let mut effects: Vec<Effect> = Vec::new();
-        for step in self.check(plan).await?.0 {
+        let checked = self.check(plan).await?;
+        for step in checked.steps {
             let (write, located) = (step.write, &step.located);
             if matches!(write.operation, Operation::Event(_)) {
                 continue;
@@ -52,20 +51,19 @@ impl PassClient {
                 None => {}
             }
             let mut after = outcome(write, before.clone());
-            let definition =
-                self.plugin.cache.definitions.get(&Definitions::key_of(&located.place.resource)).await;
-            if let (Some(after), Ok(Some(definition))) = (&mut after, definition) {
+            let definition = self.plugin.cache.definitions.of(&located.place.resource).await;
+            if let (Some(after), Some(definition)) = (&mut after, definition) {
                 definition.schema(located.kind().version()).inspect(|schema| schema.prune_object(after));
             }
             effects.push(Effect { write, before, after, identity });
         }
-        Ok(effects)
+        checked.obstacle.map_or(Ok(effects), Err)
     }
 
     async fn stored(&self, located: &Located) -> Result<Option<Value>, Failure> {
-        let object = match cached(located, true).await {
+        let object = match self.cached(located, true).await {
             Some(object) => object,
-            None => located.place.watch.fetch(&located.key).await?,
+            None => located.place.view().fetch(&located.key).await?,
         };
         let Some(object) = object else { return Ok(None) };
         self.redactor.learn_object(located.kind(), &object);

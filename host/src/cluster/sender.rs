@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tracing::debug;
 
 use super::PassClient;
-use super::api::Call;
-use super::client::Located;
+use super::call::Call;
 use super::lifecycle::Lifecycle;
+use super::place::Located;
 use super::preconditions::Preconditions;
 use crate::model::{Code, Failure, Object, Stamp};
 
@@ -59,7 +59,7 @@ impl PassClient {
 
         self.begin_write()?;
         let mut doubt = Doubt(Some(located));
-        let reply = self.plugin.cache.shared.api.send(call).await;
+        let reply = located.place.account.api.send(call).await;
         let code = reply.as_ref().err().map(|failure| failure.code);
         debug!(
             kind = &*located.kind().name,
@@ -67,16 +67,26 @@ impl PassClient {
             error = code.map(Code::as_str),
             "sent a write"
         );
-        if !code.is_some_and(|code| code == Code::Unavailable || code.is_lost_race()) {
+        // A refusal that agrees with the cache leaves no trace there, or any name would take up room.
+        let is_news = |code: Code| match code {
+            Code::NotFound => located.place.watch.known(&located.key).is_some(),
+            _ => code == Code::Unavailable || code.is_lost_race(),
+        };
+        if !code.is_some_and(is_news) {
             doubt.0 = None;
         }
-        self.plugin.cache.doubt_other_versions(located.kind(), &located.key);
+        if code.is_none_or(is_news) {
+            match &located.place.connection {
+                Some(connection) => connection.doubt_other_versions(located.kind(), &located.key),
+                None => self.plugin.cache.doubt_other_versions(located.kind(), &located.key),
+            }
+        }
         reply
     }
 
     fn record(&self, located: &Located, reply: &[u8]) -> Result<Arc<Object>, Failure> {
-        let watch = &located.place.watch;
-        let object = watch.learn(reply).inspect_err(|_| watch.doubt(&located.key))?;
+        let object =
+            located.place.view().learn(reply).inspect_err(|_| located.place.watch.doubt(&located.key))?;
         self.stamp(located, Some(object.version));
         if Lifecycle::of(object.json().get().as_bytes())?.is_finished() {
             self.record_gone(located, &object.uid);

@@ -1,46 +1,66 @@
-//! Keeps one kind's store current: find the kind, list it, watch it, and start over where needed.
+//! Keeps one kind's stores current: find the kind, list it, watch it, and start over where needed.
 //!
-//! A broken watch resumes from the last version seen, and an expired one lists again; the store
-//! keeps serving meanwhile. kube's watcher is not used because it hides the versions of lists and
-//! bookmarks, without which a late reply cannot be told from a new one.
+//! A broken watch resumes from the last version seen, and an expired one lists again. The management
+//! cluster's store keeps serving meanwhile. A workload cluster's does so only through one failure,
+//! since its being away is news to a plugin. kube's watcher is not used because it hides the versions
+//! of lists and bookmarks, without which a late reply cannot be told from a new one.
 
+use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use futures::future::select_all;
 use http::Method;
-use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
-use super::api::{Call, Status, decode, no_answer};
-use super::source::{METADATA_LIST, Position, Source, State};
-use super::store::{Store, WatchEvent};
-use crate::model::{Change, Code, Failure, Kind, Resource};
+use super::api::WORKLOAD_TIMEOUT;
+use super::cache::Origin;
+use super::call::Call;
+use super::listing::{Listing, METADATA_LIST};
+use super::pace::{FIRST_PAUSE, LONGEST_PAUSE, Pauses};
+use super::reply::{Page, decode};
+use super::source::Source;
+use super::stores::Stores;
+use super::stream::Stream;
+use crate::model::{Change, Code, Failure, Resource};
 
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-/// Bookmarks come about once a minute, so a longer silence suggests a dead connection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(150);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// Before trying again what is costly, or sure to fail until someone acts.
+const LONG_REST: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(source: Arc<Source>) {
     let mut on_sync = Change::Available(&source.kind);
     loop {
         let resource = Arc::new(discover(&source).await);
-        source.state.send_replace(State { resource: Some(resource.clone()), synced: false, problem: None });
+        let namespaces = match &source.shared.namespaces[..] {
+            some @ [_, ..] if resource.namespaced => some.to_vec(),
+            _ => vec!["".into()],
+        };
+        *source.stores.lock() = Stores::new(&namespaces);
+        source.state.send_modify(|state| (state.resource, state.problem) = (Some(resource.clone()), None));
         source.shared.listener.changed(Change::Available(&source.kind));
         let _ = source.started.subscribe().wait_for(|started| *started).await;
 
-        let gone = follow(&source, &resource, on_sync).await;
-        source.state.send_replace(State { resource: None, synced: false, problem: Some(gone) });
-        source.update(Store::reset);
+        let gone = loop {
+            let number = source.state.borrow().round;
+            let unlisted = Mutex::new(namespaces.iter().map(|namespace| &**namespace).collect());
+            let round = Round { source: &source, resource: &resource, number, unlisted, on_sync };
+            let followers = namespaces.iter().map(|namespace| Box::pin(round.follow(namespace)));
+            tokio::select! {
+                (gone, ..) = select_all(followers.collect::<Vec<_>>()) => break gone,
+                () = source.until(|state| state.round != number) => {}
+            }
+        };
+        source.state.send_modify(|state| {
+            (state.resource, state.synced, state.problem) = (None, false, Some(gone));
+        });
+        source.update(Stores::reset);
         on_sync = Change::Reset(&source.kind);
         source.shared.listener.changed(on_sync);
-        sleep(FIRST_PAUSE).await;
+        sleep(if source.kind.cluster.is_some() { LONGEST_PAUSE } else { FIRST_PAUSE }).await;
     }
 }
 
@@ -65,178 +85,145 @@ async fn discover(source: &Source) -> Resource {
     }
 }
 
-/// Lists and watches until the kind is no longer served.
-async fn follow(source: &Source, resource: &Resource, on_sync: Change<'_>) -> Failure {
-    let namespace = source.shared.namespace.as_deref().filter(|_| resource.namespaced).unwrap_or_default();
-    let (mut position, mut last_failure, mut pauses) = (None, None, Pauses::default());
-    loop {
-        let began = Instant::now();
-        let catch_up = async {
-            // After a restore from backup, a watch from our position would be accepted, and say nothing.
-            if last_failure.is_some()
-                && position.is_some()
-                && position > Some(current_version(source, resource, namespace).await?)
-            {
-                warn!(kind = source.kind.to_string(), "the API server has gone back in time; listing again");
-                position = None;
-            }
-            let from = match position {
-                Some(version) => version,
-                None => *position.insert(relist(source, resource, namespace, on_sync).await?),
+/// A watch for each namespace, from their first lists on.
+struct Round<'a> {
+    source: &'a Source,
+    resource: &'a Resource,
+    number: u64,
+    unlisted: Mutex<HashSet<&'a str>>,
+    on_sync: Change<'a>,
+}
+
+impl Round<'_> {
+    /// Lists and watches until the kind is no longer served.
+    async fn follow(&self, namespace: &str) -> Failure {
+        let Self { source, resource, .. } = *self;
+        let stream = Stream::new(source, resource, namespace);
+        let (mut position, mut last_failure, mut pauses) = (None, None, Pauses::default());
+        loop {
+            let (began, mut rest) = (Instant::now(), None);
+            let resume = async {
+                // After a restore from backup, a watch from our position would be accepted, and say nothing.
+                if last_failure.is_some()
+                    && position.is_some()
+                    && position > Some(self.current_version(namespace).await?)
+                {
+                    warn!(
+                        kind = source.kind.to_string(),
+                        "the API server has gone back in time; listing again"
+                    );
+                    position = None;
+                }
+                let from = match position {
+                    Some(version) if source.state.borrow().problem.is_none() => version,
+                    _ => *position.insert(self.relist(namespace).await?),
+                };
+                stream.watch(from, &mut position).await
             };
-            watch(source, watch_call(source, resource, namespace, from), &mut position).await
-        };
-        match catch_up.await {
-            Ok(()) => last_failure = None,
-            Err(failure) if failure.code == Code::UnknownKind => {
-                return Failure::new(
-                    failure.code,
-                    format!("the API server no longer serves {}", source.kind),
-                );
+            match resume.await {
+                Ok(()) => last_failure = None,
+                Err(failure) if failure.code == Code::UnknownKind => {
+                    return Failure::new(
+                        failure.code,
+                        format!("the API server no longer serves {}", source.kind),
+                    );
+                }
+                Err(failure) => {
+                    let is_lasting = match source.shared.origin {
+                        Origin::Management => false,
+                        Origin::Workload(_) => failure.code == Code::TooLarge,
+                        Origin::Lease(_) => !failure.code.is_transient(),
+                    };
+                    rest = is_lasting.then_some(LONG_REST);
+                    report(source, failure, &mut last_failure, &pauses);
+                }
             }
-            Err(failure) => report(source, failure, &mut last_failure, &pauses),
+            if began.elapsed() > LONGEST_PAUSE {
+                pauses = Pauses::default();
+            }
+            sleep(rest.unwrap_or_else(|| pauses.next())).await;
         }
-        if began.elapsed() > LONGEST_PAUSE {
-            pauses = Pauses::default();
+    }
+
+    async fn current_version(&self, namespace: &str) -> Result<u64, Failure> {
+        let shared = &self.source.shared;
+        let call = Call::collection(Method::GET, self.resource, namespace)
+            .parameter("limit", "1")
+            .selecting("metadata.name", shared.origin.only_name());
+        decode::<Page>(&shared.api.send(call.accept(METADATA_LIST)).await?)?.metadata.version()
+    }
+
+    async fn relist(&self, namespace: &str) -> Result<u64, Failure> {
+        let Self { source, resource, .. } = *self;
+        let field = ("metadata.name", source.shared.origin.only_name());
+        let listing = Listing { resource, namespace, labels: "", field, metadata_only: source.metadata_only };
+        let (version, objects) = match &source.shared.origin {
+            Origin::Workload(budget) => {
+                let mut incoming = budget.share();
+                let weigh = |weight| incoming.add(weight).or_else(|_| budget.check(source.held()));
+                let mut list = pin!(listing.fetch(&source.shared.api, weigh));
+                match timeout(WORKLOAD_TIMEOUT, &mut list).await {
+                    Ok(listed) => listed,
+                    Err(_) => {
+                        source
+                            .withdraw(Failure::unavailable(format!("{} is still being listed", source.kind)));
+                        list.await
+                    }
+                }
+            }
+            _ => listing.fetch(&source.shared.api, |_| Ok(())).await,
+        }?;
+        debug!(kind = source.kind.to_string(), objects = objects.len(), "listed");
+        source
+            .update(|stores| stores.at(namespace).map(|it| it.replace(version, objects)).unwrap_or_default());
+        source.check_memory()?;
+
+        let is_complete = {
+            let mut unlisted = self.unlisted.lock();
+            unlisted.remove(namespace);
+            unlisted.is_empty()
+        };
+        let is_news = source.state.send_if_modified(|state| {
+            let is_news = is_complete && !state.synced && state.round == self.number;
+            if is_news {
+                (state.synced, state.problem) = (true, None);
+            }
+            is_news
+        });
+        if is_news {
+            source.shared.listener.changed(self.on_sync);
         }
-        sleep(pauses.next()).await;
+        source.count_crd_change();
+        Ok(version)
     }
 }
 
 /// Logs a failure unless it repeats the last, and tells readers if they have nothing to read.
 fn report(source: &Source, failure: Failure, last: &mut Option<Failure>, pauses: &Pauses) {
+    let origin = &source.shared.origin;
     if last.replace(failure.clone()).as_ref() != Some(&failure) {
         let kind = source.kind.to_string();
-        match failure.code {
-            Code::UnknownKind => info!(kind, "waiting for a kind that the API server does not serve yet"),
-            Code::Throttled => debug!(kind, error = failure.message, "cannot watch yet"),
+        match (failure.code, origin) {
+            // Whoever follows a Lease knows better what it means not to see it.
+            (Code::Throttled, _) | (_, Origin::Lease(_)) => {
+                debug!(kind, error = failure.message, "cannot watch yet")
+            }
+            (Code::UnknownKind, _) => {
+                info!(kind, "waiting for a kind that the API server does not serve yet")
+            }
             _ => warn!(kind, error = failure.message, "cannot watch; retrying"),
         }
     }
-    source.is_cut_off.store(failure.code == Code::Unavailable, Ordering::Relaxed);
-    let is_synced = source.state.borrow().synced;
-    // Readers wait out a brief failure, such as a server whose own cache is still filling.
-    if !is_synced && (!failure.code.is_transient() || pauses.is_at_longest()) {
-        source.state.send_modify(|state| state.problem = Some(failure));
-    }
-}
-
-async fn current_version(source: &Source, resource: &Resource, namespace: &str) -> Result<u64, Failure> {
-    let call =
-        Call::collection(Method::GET, resource, namespace).parameter("limit", "1").accept(METADATA_LIST);
-    decode::<Marker>(&source.shared.api.send(call).await?)?.metadata.version()
-}
-
-fn watch_call(source: &Source, resource: &Resource, namespace: &str, from: u64) -> Call {
-    let call = Call::collection(Method::GET, resource, namespace)
-        .parameter("watch", "true")
-        .parameter("allowWatchBookmarks", "true")
-        .parameter("resourceVersion", &from.to_string())
-        .parameter("timeoutSeconds", &fastrand::u32(300..600).to_string());
-    if source.metadata_only { call.accept(METADATA) } else { call }
-}
-
-/// One watch request. It leaves the version to resume from, or `None` if that takes a list.
-async fn watch(source: &Source, call: Call, position: &mut Option<u64>) -> Result<(), Failure> {
-    let mut body = source.shared.api.open(call).await.inspect_err(|failure| {
-        // Some servers refuse an expired version outright, with no event.
-        position.take_if(|_| failure.code == Code::Invalid);
-    })?;
-
-    source.is_cut_off.store(false, Ordering::Relaxed);
-    let mut pending = BytesMut::new();
-    while let Ok(Some(frame)) = timeout(LONGEST_SILENCE, body.frame()).await {
-        let Ok(data) = frame.map_err(no_answer)?.into_data() else { continue };
-        for piece in data.split_inclusive(|byte| *byte == b'\n') {
-            pending.extend_from_slice(piece);
-            if piece.ends_with(b"\n") {
-                // Past an event that cannot be used, only a list can catch up.
-                *position = None;
-                let Some(event) = parse_event(source, &std::mem::take(&mut pending))? else { return Ok(()) };
-                *position = Some(event.version());
-                let is_change = !matches!(event, WatchEvent::Bookmark(_));
-                source.update(|store| store.apply_event(event));
-                if is_change {
-                    count_crd_change(source);
-                }
-            }
+    let is_cut_off = failure.code == Code::Unavailable;
+    let was_cut_off = source.is_cut_off.swap(is_cut_off, Ordering::Relaxed);
+    let (is_synced, is_brief) = (source.state.borrow().synced, failure.code.is_transient());
+    match origin {
+        Origin::Workload(_) if !(is_synced && is_brief) || was_cut_off => source.withdraw(failure),
+        Origin::Lease(_) if !is_brief => source.withdraw(failure),
+        // Readers wait out a brief failure, such as a server whose own cache is still filling.
+        _ if !is_synced && (!is_brief || pauses.is_at_longest()) => {
+            source.state.send_modify(|state| state.problem = Some(failure));
         }
-    }
-    Ok(())
-}
-
-async fn relist(
-    source: &Source,
-    resource: &Resource,
-    namespace: &str,
-    on_sync: Change<'_>,
-) -> Result<u64, Failure> {
-    let (version, objects) = source.list_live(resource, namespace, "").await?;
-    debug!(kind = source.kind.to_string(), objects = objects.len(), "listed");
-    source.update(|store| store.replace(version, objects));
-    if !source.state.borrow().synced {
-        source.state.send_modify(|state| (state.synced, state.problem) = (true, None));
-        source.shared.listener.changed(on_sync);
-    }
-    count_crd_change(source);
-    Ok(version)
-}
-
-fn count_crd_change(source: &Source) {
-    if source.metadata_only && source.kind == Kind::crd() {
-        source.shared.crd_changes.send_modify(|count| *count += 1);
-    }
-}
-
-/// A bookmark, or a list whose items do not matter.
-#[derive(Deserialize)]
-struct Marker {
-    metadata: Position,
-}
-
-/// `None` if the watch has expired.
-fn parse_event(source: &Source, line: &[u8]) -> Result<Option<WatchEvent>, Failure> {
-    #[derive(Deserialize)]
-    struct Line<'a> {
-        r#type: &'a str,
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
-
-    let line: Line = decode(line)?;
-    let object = line.object.get().as_bytes();
-    Ok(Some(match line.r#type {
-        "ADDED" | "MODIFIED" => WatchEvent::Applied(source.parse_watched(object)?),
-        "DELETED" => WatchEvent::Deleted(source.parse_watched(object)?),
-        "BOOKMARK" => WatchEvent::Bookmark(decode::<Marker>(object)?.metadata.version()?),
-        _ => {
-            let status: Status = decode(object)?;
-            if status.code != 410 {
-                return Err(Failure::unavailable(format!("the watch failed: {}", status.message)));
-            }
-            info!(kind = source.kind.to_string(), "watch expired (410); listing again");
-            return Ok(None);
-        }
-    }))
-}
-
-/// Pauses that double, with jitter so that watches do not all return at once.
-pub(super) struct Pauses(Duration);
-
-impl Default for Pauses {
-    fn default() -> Self {
-        Self(FIRST_PAUSE)
-    }
-}
-
-impl Pauses {
-    pub fn next(&mut self) -> Duration {
-        let pause = self.0.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.0 = LONGEST_PAUSE.min(self.0 * 2);
-        pause
-    }
-
-    fn is_at_longest(&self) -> bool {
-        self.0 == LONGEST_PAUSE
+        _ => {}
     }
 }

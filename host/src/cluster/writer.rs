@@ -9,11 +9,10 @@ use serde_json::{Map, Value, json};
 use tracing::warn;
 
 use super::PassClient;
-use super::api::Call;
-use super::client::Located;
-use super::definitions::Definitions;
+use super::call::Call;
 use super::lifecycle::Lifecycle;
-use super::plan_check::Step;
+use super::place::Located;
+use super::plan_check::{Checked, Step};
 use super::preconditions::{Preconditions, Versions};
 use crate::model::{Code, Dependency, FailedWrite, Failure, Kind, Object, Operation, Write};
 
@@ -27,7 +26,7 @@ impl PassClient {
     /// Stops at the first write that fails and is not optional. `sent` gets the index of each write
     /// that took a request.
     pub async fn apply(&self, plan: &[Write], sent: &mut Vec<usize>) -> Result<(), FailedWrite> {
-        let (steps, mut versions) = self.check(plan).await?;
+        let Checked { steps, mut versions, obstacle } = self.check(plan).await?;
         for step in &steps {
             let requests = self.trail.lock().requests;
             let result = self.apply_step(step, &mut versions).await;
@@ -40,7 +39,7 @@ impl PassClient {
                 self.log_ignored(&failed);
             }
         }
-        Ok(())
+        obstacle.map_or(Ok(()), Err)
     }
 
     pub(super) fn log_ignored(&self, failed: &FailedWrite) {
@@ -93,10 +92,12 @@ impl PassClient {
         stated: Preconditions<'_>,
     ) -> Written {
         let object = Preconditions::default().added_to(&json!(object));
-        let digest = digest(&SHA256, format!("{}\n{object}", located.key).as_bytes()).as_ref().to_vec();
+        let cluster = located.kind().cluster.as_ref().map_or(0, |cluster| cluster.connection);
+        let digest =
+            digest(&SHA256, format!("{cluster} {}\n{object}", located.key).as_bytes()).as_ref().to_vec();
         let led_to = self.plugin.applied.lock().get(&digest).copied();
         let is_repeat = || async {
-            let cached = cached(located, false).await.flatten();
+            let cached = self.cached(located, false).await.flatten();
             cached.is_some_and(|cached| Some(cached.version) == led_to && stated.hold_for(&cached))
         };
         if self.can_skip(located, is_repeat).await {
@@ -135,7 +136,7 @@ impl PassClient {
         loop {
             let gone =
                 || Failure::new(Code::NotFound, format!("{} is gone, or has another UID", located.key));
-            let current = current(located, stated).await?.ok_or_else(gone)?;
+            let current = self.current(located, stated).await?.ok_or_else(gone)?;
             let seen = current.version.to_string();
             let pinned = Preconditions { uid: Some(&current.uid), version: stated.version.or(Some(&seen)) };
             attempts_left -= 1;
@@ -168,19 +169,21 @@ impl PassClient {
         patch: &Value,
         preconditions: Preconditions<'_>,
     ) -> bool {
-        let cached = cached(located, true).await.flatten().filter(|cached| preconditions.hold_for(cached));
+        let cached =
+            self.cached(located, true).await.flatten().filter(|cached| preconditions.hold_for(cached));
         let Some(before) = cached.and_then(|cached| cached.value()) else { return false };
         let mut after = before.clone();
         json_patch::merge(&mut after, patch);
         if after == before {
             return true;
         }
-        let crd = Definitions::key_of(&located.place.resource);
-        let Ok(Some(definition)) = self.plugin.cache.definitions.get(&crd).await else { return false };
+        let Some(definition) = self.plugin.cache.definitions.of(&located.place.resource).await else {
+            return false;
+        };
         definition.schema(located.kind().version()).inspect(|schema| schema.prune_object(&mut after));
         if after == before {
             // A new schema may keep what this one drops.
-            (self.subscribe)(Dependency::on_object(&Kind::crd(), &crd, None));
+            (self.subscribe)(Dependency::on_object(&Kind::crd(), &definition.key(), None));
         }
         after == before
     }
@@ -210,11 +213,11 @@ impl PassClient {
 
     async fn delete(&self, located: &Located, stated: Preconditions<'_>) -> Written {
         // A stated UID is evidence that the object existed, and the cache may not have seen it yet.
-        let is_absent = || async { matches!(cached(located, false).await, Some(None)) };
+        let is_absent = || async { matches!(self.cached(located, false).await, Some(None)) };
         if stated.uid.is_none() && self.can_skip(located, is_absent).await {
             return Ok(None);
         }
-        let Some(current) = current(located, stated).await? else { return Ok(None) };
+        let Some(current) = self.current(located, stated).await? else { return Ok(None) };
         if stated.hold_for(&current) && Lifecycle::of(current.json().get().as_bytes())?.is_terminating() {
             return Ok(Some(current));
         }
@@ -228,13 +231,23 @@ impl PassClient {
             "metadata": {"name": *located.key.name},
             "deleteOptions": {"preconditions": stated.json()},
         });
-        let call = Call::object(Method::POST, &located.place.resource, &located.key).below("eviction");
+        let call = Call::object(Method::POST, &located.place.resource, &located.key).eviction();
         match self.within_budget(located, self.send(located, call.json(&eviction))).await {
             Err(failure) if failure.code != Code::NotFound => return Err(failure),
+            Err(_) => {}
             // The reply does not say what became of the Pod.
-            _ => located.place.watch.doubt(&located.key),
+            Ok(_) => located.place.watch.doubt(&located.key),
         }
         Ok(())
+    }
+
+    /// The object with the stated UID: from the cache if that fits the preconditions, and otherwise live.
+    async fn current(&self, located: &Located, stated: Preconditions<'_>) -> Written {
+        let found = match self.cached(located, false).await.flatten() {
+            Some(cached) if stated.hold_for(&cached) => Some(cached),
+            _ => located.place.view().fetch(&located.key).await?,
+        };
+        Ok(found.filter(|found| stated.uid.is_none_or(|uid| uid == &*found.uid)))
     }
 
     /// Skipping a write rests on the cache, as a read does, so the pass must wake if that was stale.
@@ -246,7 +259,8 @@ impl PassClient {
         if !is_needless().await {
             return false;
         }
-        (self.subscribe)(Dependency::on_object(located.kind(), &located.key, None));
+        let Ok(sight) = self.authorize_get(located).await else { return false };
+        (self.subscribe)(located.dependency(sight, None));
         is_needless().await
     }
 
@@ -272,19 +286,4 @@ impl PassClient {
     fn note_planned_write(&self) {
         self.trail.lock().sent_a_write = true;
     }
-}
-
-/// What the cache says of the object, or `None` if its kind is not watched.
-pub(super) async fn cached(located: &Located, with_body: bool) -> Option<Option<Arc<Object>>> {
-    let watch = Some(&located.place.watch).filter(|watch| watch.is_started())?;
-    if with_body { watch.get(&located.key).await } else { watch.peek(&located.key).await }.ok()
-}
-
-/// The object with the stated UID: from the cache if that fits the preconditions, and otherwise live.
-async fn current(located: &Located, stated: Preconditions<'_>) -> Result<Option<Arc<Object>>, Failure> {
-    let found = match cached(located, false).await.flatten() {
-        Some(cached) if stated.hold_for(&cached) => Some(cached),
-        _ => located.place.watch.fetch(&located.key).await?,
-    };
-    Ok(found.filter(|found| stated.uid.is_none_or(|uid| uid == &*found.uid)))
 }

@@ -3,18 +3,28 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Failure;
+use super::{Failure, Workload};
 
-/// A kind at one API version.
+/// A kind at one API version, in one cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     pub api_version: Arc<str>,
     pub name: Arc<str>,
+    /// `None` is the management cluster.
+    pub cluster: Option<Arc<Workload>>,
 }
 
 impl Kind {
     pub fn new(api_version: &str, name: &str) -> Self {
-        Self { api_version: api_version.into(), name: name.into() }
+        Self { api_version: api_version.into(), name: name.into(), cluster: None }
+    }
+
+    pub fn within(self, cluster: Option<&Arc<Workload>>) -> Self {
+        Self { cluster: cluster.cloned(), ..self }
+    }
+
+    pub fn secret() -> Self {
+        Self::new("v1", "Secret")
     }
 
     pub fn config_map() -> Self {
@@ -42,9 +52,14 @@ impl Kind {
         &*self.api_version == "v1" && &*self.name == "Secret"
     }
 
+    /// Whether both are the same, in whichever clusters.
+    pub fn is_like(&self, other: &Kind) -> bool {
+        self.name == other.name && self.api_version == other.api_version
+    }
+
     /// Whether both name the same stored objects, perhaps at different versions.
     pub fn is_version_of(&self, other: &Kind) -> bool {
-        self.name == other.name && self.group() == other.group()
+        self.name == other.name && self.group() == other.group() && self.cluster == other.cluster
     }
 
     /// The same for all its versions.
@@ -67,7 +82,8 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name, self.api_version)
+        write!(f, "{} ({})", self.name, self.api_version)?;
+        self.cluster.iter().try_for_each(|cluster| write!(f, " in {cluster}"))
     }
 }
 

@@ -18,6 +18,7 @@ mod redactor;
 mod report;
 mod selector;
 mod weight;
+mod workload;
 
 pub use address::{Key, Kind, Resource, check_name, check_namespace, title};
 pub use credential::SecretKey;
@@ -37,3 +38,4 @@ pub use redactor::Redactor;
 pub use report::{Finding, Judgement, Report};
 pub use selector::{LabelSelector, Selector};
 pub use weight::parsed_weight;
+pub use workload::Workload;

@@ -93,6 +93,12 @@ impl Object {
         self.json.get().len()
     }
 
+    /// Roughly the memory that it takes in a store.
+    pub fn weight(&self) -> usize {
+        let labels = self.labels.iter().map(|(key, value)| 64 + key.len() + value.len());
+        256 + self.size() + self.key.name.len() + self.uid.len() + labels.sum::<usize>()
+    }
+
     /// `None` if it is nested too deeply to parse whole.
     pub fn value(&self) -> Option<Value> {
         serde_json::from_str(self.json.get()).ok()

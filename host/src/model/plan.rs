@@ -1,9 +1,11 @@
 //! The writes that a pass stages.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Kind, Lock};
+use super::{Kind, Lock, Workload};
 
 pub type Plan = Vec<Write>;
 
@@ -73,6 +75,9 @@ pub struct Target {
     pub name: String,
     pub uid: Option<String>,
     pub resource_version: Option<String>,
+    /// From the write's options.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Workload>,
 }
 
 impl Target {
@@ -84,6 +89,7 @@ impl Target {
             name: name.to_owned(),
             uid: None,
             resource_version: None,
+            cluster: None,
         }
     }
 
@@ -97,11 +103,12 @@ impl Target {
     }
 
     pub fn title(&self, home: &str) -> String {
-        super::title(&self.kind, self.namespace.as_deref(), &self.name, home)
+        let title = |home| super::title(&self.kind, self.namespace.as_deref(), &self.name, home);
+        self.cluster.as_ref().map_or_else(|| title(home), |cluster| format!("{} in {cluster}", title("")))
     }
 
     pub fn kind(&self) -> Kind {
-        Kind::new(&self.api_version, &self.kind)
+        Kind::new(&self.api_version, &self.kind).within(self.cluster.clone().map(Arc::new).as_ref())
     }
 }
 
@@ -110,6 +117,7 @@ impl Target {
 pub struct Options {
     #[serde(default)]
     pub optional: bool,
+    pub cluster: Option<Workload>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]

@@ -1,11 +1,12 @@
 //! What a guest asks of the `objects` interface.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::selector::{FieldSelector, LabelSelector};
-use super::{Fields, Kind, Selector};
+use super::{Fields, Kind, Selector, Workload};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -17,6 +18,7 @@ pub struct GetQuery {
     pub fields: Option<Fields>,
     #[serde(default)]
     pub live: bool,
+    pub cluster: Option<Workload>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -30,6 +32,7 @@ pub struct ListQuery {
     pub fields: Option<Fields>,
     #[serde(default)]
     pub live: bool,
+    pub cluster: Option<Workload>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -51,13 +54,13 @@ pub struct KindInfo {
 
 impl GetQuery {
     pub fn kind(&self) -> Kind {
-        Kind::new(&self.api_version, &self.kind)
+        Kind::new(&self.api_version, &self.kind).within(self.cluster.clone().map(Arc::new).as_ref())
     }
 }
 
 impl ListQuery {
     pub fn kind(&self) -> Kind {
-        Kind::new(&self.api_version, &self.kind)
+        Kind::new(&self.api_version, &self.kind).within(self.cluster.clone().map(Arc::new).as_ref())
     }
 
     pub fn selector(&self) -> Selector {

@@ -20,6 +20,8 @@ pub struct Dependency {
 pub enum Subject {
     /// One object, present or absent.
     Object(Key),
+    /// The same, for a reader that may not learn when its neighbours change.
+    Only(Key),
     /// A list, in one namespace or in all.
     Selection { namespace: Option<Arc<str>>, selector: Selector },
     /// The kind itself, which could not be read.
@@ -29,6 +31,10 @@ pub enum Subject {
 impl Dependency {
     pub fn on_object(kind: &Kind, key: &Key, fields: Option<Fields>) -> Self {
         Self { kind: kind.clone(), subject: Subject::Object(key.clone()), fields }
+    }
+
+    pub fn on_availability(kind: &Kind) -> Self {
+        Self { kind: kind.clone(), subject: Subject::Availability, fields: None }
     }
 
     /// One that takes no room, and wakes for at least as much.
@@ -52,7 +58,7 @@ impl Dependency {
     /// Roughly its size in the wake index.
     pub fn weight(&self) -> usize {
         let subject = match &self.subject {
-            Subject::Object(key) => key.name.len(),
+            Subject::Object(key) | Subject::Only(key) => key.name.len(),
             Subject::Selection { selector, .. } => selector.weight(),
             Subject::Availability => 0,
         };
@@ -62,7 +68,7 @@ impl Dependency {
     /// Whether the read would now give another answer. The object must be of this kind and place.
     pub fn is_changed_by(&self, old: Option<&Probe>, new: Option<&Probe>) -> bool {
         let is_seen = |probe: &&Probe| match &self.subject {
-            Subject::Object(_) => true,
+            Subject::Object(_) | Subject::Only(_) => true,
             Subject::Selection { selector, .. } => selector.may_match_probe(probe),
             Subject::Availability => false,
         };

@@ -103,6 +103,11 @@ impl TryFrom<BTreeMap<String, Value>> for FieldSelector {
 }
 
 impl FieldSelector {
+    /// The text that a field must equal, if it is one that the selector names.
+    pub fn text_at(&self, pointer: &str) -> Option<&str> {
+        self.0.get(pointer)?.as_str()
+    }
+
     pub fn only_metadata(&self) -> bool {
         self.0.keys().all(|pointer| is_in_metadata(pointer))
     }

@@ -18,6 +18,8 @@ pub struct DataDir {
     folder: PathBuf,
     /// Shows other hosts that the folder is in use.
     lock: Option<File>,
+    /// The same among replicas, which share `lock`.
+    _replica_lock: Option<File>,
     _temporary: Option<TempDir>,
 }
 
@@ -47,14 +49,20 @@ impl DataDir {
 
     fn claim(root: &Path, id: &str) -> io::Result<Self> {
         let folder = private_folder(&private_folder(&root.join(HOSTS))?.join(id))?;
-        Ok(Self { lock: Some(File::create(folder.join("lock"))?), folder, _temporary: None })
+        Ok(Self {
+            lock: Some(File::create(folder.join("lock"))?),
+            folder,
+            _replica_lock: None,
+            _temporary: None,
+        })
     }
 
     /// Waits for any other host that serves the same. Two would race, and only one would know what
-    /// was rejected or suspended.
-    pub async fn lock(&self) -> io::Result<()> {
+    /// was rejected or suspended. Replicas under one lease do not race, so each takes a folder of its own.
+    pub async fn lock(&mut self, is_replica: bool) -> io::Result<()> {
+        let try_lock = if is_replica { File::try_lock_shared } else { File::try_lock };
         let mut has_waited = false;
-        while let Some(Err(error)) = self.lock.as_ref().map(File::try_lock) {
+        while let Some(Err(error)) = self.lock.as_ref().map(try_lock) {
             if let fs::TryLockError::Error(error) = error {
                 return Err(error);
             }
@@ -63,13 +71,35 @@ impl DataDir {
             }
             tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }
-        Ok(())
+        if is_replica && self.lock.is_some() { self.take_free_folder() } else { Ok(()) }
+    }
+
+    /// The usual one, or else the first free one of `ID.2`, `ID.3` and so on.
+    fn take_free_folder(&mut self) -> io::Result<()> {
+        let mut number = 1;
+        loop {
+            let lock = File::create(self.folder.join("replica"))?;
+            match lock.try_lock() {
+                Ok(()) => {
+                    self._replica_lock = Some(lock);
+                    return Ok(());
+                }
+                Err(fs::TryLockError::WouldBlock) => number += 1,
+                Err(fs::TryLockError::Error(error)) => return Err(error),
+            }
+            self.folder = private_folder(&self.folder.with_extension(number.to_string()))?;
+        }
     }
 
     fn temporary() -> io::Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let temporary = tempfile::Builder::new().prefix("capstan-").permissions(private).tempdir()?;
-        Ok(Self { folder: temporary.path().to_owned(), lock: None, _temporary: Some(temporary) })
+        Ok(Self {
+            folder: temporary.path().to_owned(),
+            lock: None,
+            _replica_lock: None,
+            _temporary: Some(temporary),
+        })
     }
 
     pub fn socket(&self) -> PathBuf {

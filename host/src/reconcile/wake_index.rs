@@ -24,7 +24,7 @@ type Shelf = (Kind, Slot);
 
 fn shelf_of(dependency: &Dependency) -> Shelf {
     let slot = match &dependency.subject {
-        Subject::Object(key) => Slot::Object(key.clone()),
+        Subject::Object(key) | Subject::Only(key) => Slot::Object(key.clone()),
         Subject::Selection { namespace, .. } => Slot::Lists(namespace.clone()),
         Subject::Availability => Slot::Availability,
     };
@@ -178,6 +178,13 @@ mod tests {
             let delta = Delta { key: Key::new("ns", "w"), old: at(1), new: at(2) };
             assert!(index.woken_by(&Change::Object(&Object::example_kind(), &delta)).contains(&work));
         }
+    }
+
+    #[test]
+    fn a_reader_that_may_see_one_object_never_wakes_for_its_neighbours() {
+        let only = Dependency { subject: Subject::Only(Key::new("ns", "other")), ..on("other", None) };
+        assert!(wakes(on("other", None).widened(), None, Some(json!({}))));
+        assert!(!wakes(only.widened(), None, Some(json!({}))));
     }
 
     #[test]

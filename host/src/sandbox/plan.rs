@@ -111,12 +111,19 @@ impl Instance {
         self.stage(target, operation, options)
     }
 
-    fn stage(&mut self, target: Target, operation: Operation, options: &[u8]) -> Staged {
+    fn stage(&mut self, mut target: Target, operation: Operation, options: &[u8]) -> Staged {
         let world = self.enter()?;
         if self.plan.len() >= self.limits.plan_writes {
             return Err(Fault::limit("planWrites", self.limits.plan_writes).into());
         }
-        let Options { optional } = self.take("set of options", options)?;
+        let Options { optional, cluster } = self.take("set of options", options)?;
+        let misuse = |what, cause: &str| Err(Fault::Misuse { what, cause: cause.to_owned() }.into());
+        if std::mem::replace(&mut target.cluster, cluster).is_some() {
+            return misuse("target", "`cluster` belongs in the options");
+        }
+        if target.cluster.is_some() && matches!(operation, Operation::ReleaseLock(_) | Operation::ClearLock) {
+            return misuse("set of options", "locks are for the management cluster only");
+        }
         let write = Write { target, operation, optional };
         world.redactor().learn_write(&write);
         self.plan.push(write);
