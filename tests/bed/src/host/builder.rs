@@ -22,6 +22,7 @@ pub struct HostBuilder {
     files: Vec<(String, Vec<u8>)>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
+    launcher: Vec<OsString>,
 }
 
 impl HostBuilder {
@@ -34,6 +35,7 @@ impl HostBuilder {
             files: vec![],
             args: vec![],
             env: vec![],
+            launcher: vec![],
         }
     }
 
@@ -84,6 +86,12 @@ impl HostBuilder {
         self
     }
 
+    /// Starts the host through a program that ends by executing its last arguments, such as nsenter.
+    pub fn under(mut self, launcher: Vec<OsString>) -> Self {
+        self.launcher = launcher;
+        self
+    }
+
     pub fn through(self, proxy: &Proxy) -> Self {
         self.kubeconfig(proxy.kubeconfig())
     }
@@ -124,8 +132,10 @@ impl HostBuilder {
     pub(super) fn command(&self, scratch: &Scratch) -> Command {
         // Tests wait for info lines and count passes, so the caller's filter only adds to these.
         let extra = env::var("RUST_LOG").unwrap_or_default();
-        let mut command = Command::new(capstan_binary());
+        let mut words = self.launcher.iter().cloned().chain([capstan_binary().into()]);
+        let mut command = Command::new(words.next().expect("there is a program"));
         command
+            .args(words)
             .args(["run", "--log-format", "json", "--plugins"])
             .arg(self.home(scratch).join(PLUGINS))
             .arg("--cache-dir")
