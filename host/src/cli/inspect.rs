@@ -40,7 +40,7 @@ fn crd_names(loaded: &Loaded) -> Vec<String> {
 }
 
 fn as_json(loaded: &Loaded) -> Value {
-    let mut facts = json!(loaded.version.manifest);
+    let mut facts = json!(*loaded.version.manifest);
     facts["crds"] = json!(crd_names(loaded));
     facts["imports"] = json!(loaded.version.guest.imports());
     facts["digest"] = json!(loaded.version.identity.digest);

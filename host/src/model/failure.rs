@@ -46,6 +46,11 @@ impl Code {
         }
     }
 
+    /// Whether it lacks a right: a grant, or a role.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::Denied | Self::Forbidden)
+    }
+
     /// Whether another writer came first, so that the cache is known to be behind.
     pub fn is_lost_race(self) -> bool {
         matches!(self, Self::Conflict | Self::AlreadyExists | Self::NotFound)

@@ -63,3 +63,39 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
         D::Error::custom(format!("{text:?} is not a time such as 500ms or 2m, above zero and at most 24h"))
     })
 }
+
+impl Limits {
+    /// Tightens these to a policy's, and names those that were set beyond it.
+    pub fn cap(&mut self, ceiling: &Self) -> Vec<&'static str> {
+        let (default, mut capped) = (Self::default(), Vec::new());
+        macro_rules! cap {
+            ($($field:ident $beyond:tt $name:literal,)*) => {$(
+                if self.$field $beyond ceiling.$field {
+                    capped.extend((self.$field != default.$field).then_some($name));
+                    self.$field = ceiling.$field;
+                }
+            )*
+            // A new limit must not escape the policy.
+            let Self { $($field: _),* } = self;
+            };
+        }
+        cap! {
+            cpu_time > "cpuTime",
+            wall_time > "wallTime",
+            memory > "memory",
+            table_elements > "tableElements",
+            host_calls > "hostCalls",
+            read_size > "readSize",
+            plan_writes > "planWrites",
+            plan_size > "planSize",
+            log_size > "logSize",
+            concurrent_passes > "concurrentPasses",
+            deletions > "deletions",
+            deletion_window < "deletionWindow",
+            file_size > "fileSize",
+            compile_time > "compileTime",
+            compile_memory > "compileMemory",
+        }
+        capped
+    }
+}

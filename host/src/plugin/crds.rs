@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Host;
 use super::document::Spec;
-use super::folder::Host;
 use super::job::Job;
 use crate::model::{Code, Failure};
 use crate::reconcile::Version;

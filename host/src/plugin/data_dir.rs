@@ -110,6 +110,10 @@ impl DataDir {
         self.folder.join("downloads")
     }
 
+    pub(super) fn resources(&self) -> PathBuf {
+        self.folder.join("resources")
+    }
+
     pub(super) fn plugins(&self) -> PathBuf {
         self.folder.join("plugins")
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -11,12 +12,12 @@ use serde_json::{Map, Value};
 use super::files::read_file;
 use crate::access::Grants;
 use crate::model::{LabelSelector, Limits, duration};
-use crate::reconcile::{Policy, Share};
+use crate::reconcile::{Account, Policy, Share};
 
 pub const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
 const LARGEST: ByteSize = ByteSize::mib(1);
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Document {
     api_version: String,
@@ -30,7 +31,7 @@ struct Metadata {
     name: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub grants: Grants,
@@ -39,6 +40,14 @@ pub struct Spec {
     pub rollout: Rules,
     pub suspend: bool,
     pub release: bool,
+    /// Whether a version that would gain access waits for promotion, as a resource's does.
+    #[serde(skip)]
+    pub holds_gains: bool,
+    /// The limits that a policy has lowered.
+    #[serde(skip)]
+    pub capped: Vec<&'static str>,
+    #[serde(skip)]
+    pub account: Option<Arc<Account>>,
 }
 
 impl Spec {
@@ -48,6 +57,7 @@ impl Spec {
             limits: self.limits.clone().into(),
             release: self.release,
             network: None,
+            account: self.account.clone(),
         }
     }
 }
@@ -151,11 +161,16 @@ pub fn parse_saved(text: Option<&str>, name: &str) -> Option<Spec> {
     text.map_or(Ok(Spec::default()), |text| parse(text, name)).ok()
 }
 
-fn parse(text: &str, name: &str) -> Result<Spec, String> {
+pub fn parse(text: &str, name: &str) -> Result<Spec, String> {
     // Without the quoted lines: settings are not for the log.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    let documents: Vec<Document> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?;
+    // JSON allows characters in a string that YAML would fold or refuse.
+    let documents: Vec<Document> = match serde_json::from_str(text) {
+        Ok(document) => vec![document],
+        Err(_) => {
+            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| error.to_string())?
+        }
+    };
     let [document] = <[Document; 1]>::try_from(documents)
         .map_err(|documents| format!("it must hold one ClusterPlugin, not {} documents", documents.len()))?;
     if (document.api_version.as_str(), document.kind.as_str()) != ("capstan.dev/v1alpha1", "ClusterPlugin") {
@@ -213,7 +228,7 @@ mod tests {
             (format!("{HEAD}---\n{HEAD}"), "not 2 documents"),
             (String::new(), "not 0 documents"),
         ] {
-            let error = parse(&text, "widgets").unwrap_err();
+            let error = parse(&text, "widgets").err().unwrap();
             assert!(error.contains(cause), "{error}");
         }
     }

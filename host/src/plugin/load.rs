@@ -9,9 +9,12 @@ use bytesize::ByteSize;
 
 use super::document::{self, DocumentError, Spec};
 use super::files::read_file;
+use super::library::Library;
 use crate::model::{Limits, ManifestError};
-use crate::reconcile::{Identity, Policy, Version};
+use crate::reconcile::{Code, Identity, Policy, Version};
 use crate::sandbox::{CompileError, Fault, Guest, LinkError, Sandbox};
+use serde_json::{Map, Value};
+use wasmtime::component::Component;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -29,34 +32,58 @@ pub enum LoadError {
     Describe(#[from] Fault),
     #[error("its manifest is invalid")]
     Manifest(#[from] ManifestError),
+    #[error("its manifest's rules spell out more than {0} actions")]
+    AsksTooMuch(usize),
+}
+
+impl LoadError {
+    /// Whether the same file may load later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Compile(CompileError::OverQuota | CompileError::Io(_)))
+    }
+}
+
+/// The content of a `.wasm` file.
+pub(super) struct Wasm {
+    pub bytes: Arc<Vec<u8>>,
+    pub digest: String,
+}
+
+impl Wasm {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { digest: digest_of(&bytes), bytes: bytes.into() }
+    }
 }
 
 /// A version before it is compiled.
 pub(super) struct Source {
-    pub wasm: Vec<u8>,
-    pub identity: Identity,
+    pub wasm: Wasm,
+    pub settings: Map<String, Value>,
 }
 
 impl Source {
     pub fn read(path: &Path, spec: &Spec) -> Result<Self, LoadError> {
-        let wasm = read_file(path, spec.limits.file_size).map_err(|error| match error.kind() {
+        let bytes = read_file(path, spec.limits.file_size).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => LoadError::TooLarge(spec.limits.file_size),
             _ => LoadError::Read(error),
         })?;
-        Ok(Self { identity: Identity { digest: digest_of(&wasm), settings: spec.settings.clone() }, wasm })
+        Ok(Self { wasm: Wasm::new(bytes), settings: spec.settings.clone() })
     }
 
-    pub async fn compile(
-        &self,
-        sandbox: &Arc<Sandbox>,
-        name: &str,
-        limits: &Arc<Limits>,
-    ) -> Result<Arc<Version>, LoadError> {
-        let guest = Guest::link(sandbox.clone(), &sandbox.compile(name, &self.wasm, limits).await?)?;
-        let manifest = guest.describe(limits).await?;
-        manifest.check()?;
-        Ok(Version::new(guest, manifest, self.identity.clone()).into())
+    pub fn identity(&self) -> Identity {
+        Identity { digest: self.wasm.digest.clone(), settings: self.settings.clone() }
     }
+}
+
+pub(super) async fn describe(
+    sandbox: &Arc<Sandbox>,
+    component: &Component,
+    limits: &Arc<Limits>,
+) -> Result<Arc<Code>, LoadError> {
+    let guest = Guest::link(sandbox.clone(), component)?;
+    let manifest = guest.describe(limits).await?;
+    manifest.check()?;
+    Ok(Code::new(guest, manifest).into())
 }
 
 pub(super) fn digest_of(wasm: &[u8]) -> String {
@@ -74,6 +101,6 @@ pub async fn load(sandbox: &Arc<Sandbox>, path: &Path) -> Result<Loaded, LoadErr
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let (spec, _) = document::beside(path, &name)?;
     let (source, policy) = (Source::read(path, &spec)?, spec.policy());
-    let version = source.compile(sandbox, &name, &policy.limits).await?;
-    Ok(Loaded { version, policy, size: ByteSize(source.wasm.len() as u64) })
+    let version = Library::new(sandbox.clone()).load(&source, &name, &policy).await?;
+    Ok(Loaded { version, policy, size: ByteSize(source.wasm.bytes.len() as u64) })
 }

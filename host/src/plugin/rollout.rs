@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::Host;
 use super::document::{Mode, Rules, Spec};
-use super::folder::Host;
 use super::job::Job;
 use super::load::digest_of;
 use super::saved::{Candidate, Saved};
@@ -46,6 +46,8 @@ pub struct Rollout {
     preparing: Option<Job<(Option<Failure>, Readiness)>>,
     prepared: Option<Readiness>,
     armed_since: Option<Instant>,
+    /// Whether only other plugins can still be in its way.
+    wants_objects: bool,
 }
 
 /// What a rollout needs to know of its plugin.
@@ -67,6 +69,7 @@ impl Rollout {
             version,
             stage: Stage::Shadow,
             passed_shadow: false,
+            wants_objects: false,
             assessment,
             crd_news,
             setback,
@@ -102,6 +105,10 @@ impl Rollout {
     pub fn trial(&self) -> Option<Trial> {
         let Stage::Live { share, may_delete } = self.stage.clone() else { return None };
         Some(Trial { version: self.version.clone(), share, may_delete, setback: self.setback.clone() })
+    }
+
+    pub fn wants_objects(&self) -> bool {
+        self.wants_objects
     }
 
     pub fn is_armed(&self) -> bool {
@@ -162,7 +169,12 @@ impl Rollout {
         let (rules, is_promoted) = (self.terms.rules.clone(), self.is_promoted(Some(cx.stable)));
         let is_trusted = is_promoted || rules.mode == Mode::Immediate;
         let armed_since = self.armed_since.take();
+        self.wants_objects = false;
 
+        let gain = || cx.spec.grants.unnamed_gain(cx.stable.wants(), self.version.wants());
+        if let Some(gain) = (cx.spec.holds_gains && !is_promoted).then(gain).flatten() {
+            return self.held(&format!("it asks to {gain}, and the old version does not"), Some(cx.stable));
+        }
         let is_dropped = |kind: &Kind| !self.version.kinds().any(|own| own.is_version_of(kind));
         if let Some(kind) = cx.stable.kinds().find(is_dropped).filter(|_| !is_trusted) {
             return self.held(
@@ -189,7 +201,7 @@ impl Rollout {
             Some(Setback::Held(reason)) => return self.held(&reason, Some(cx.stable)),
             None => {}
         }
-        (self.shadowing, self.depth) = (None, None);
+        (self.shadowing, self.depth, self.wants_objects) = (None, None, true);
 
         match self.prepare(cx) {
             None => return self.stage.clone(),
@@ -218,7 +230,9 @@ impl Rollout {
 
     /// `None` while its CRDs are being installed.
     fn prepare(&mut self, cx: &Context) -> Option<Readiness> {
-        if let Err(error) = cx.host.reconciler.check_unclaimed(cx.name, &self.version) {
+        if let Err(error) =
+            cx.host.reconciler.check_unclaimed(cx.name, &self.version, cx.spec.policy().namespace())
+        {
             return Some(Err(error.to_string()));
         }
         if let Some((crd_problem, prepared)) = Job::collect(&mut self.preparing) {

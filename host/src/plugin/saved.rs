@@ -1,4 +1,6 @@
-//! What is kept of one plugin across restarts: `state.json`, and the code of the versions that it names.
+//! What is kept of one plugin across restarts: its state, and the code of the versions that it names.
+//!
+//! A file's state is in `state.json`. A resource's is the same JSON, in its `status.saved`.
 
 use std::fs;
 use std::io;
@@ -7,10 +9,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::load::{Source, digest_of};
+use super::load::Wasm;
+use super::resource::{Provenance, Trust};
 use crate::reconcile::{Identity, write_private};
+use std::collections::BTreeMap;
 
 const FORMAT: u32 = 1;
+const TRUST: &str = "trust.json";
 const STATE: &str = "state.json";
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -25,6 +30,23 @@ pub struct Saved {
     pub attempt: u64,
     /// Why it suspended itself.
     pub tripped: Option<String>,
+    /// Where each digest of a resource came from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, Provenance>,
+}
+
+impl Saved {
+    pub fn parse(json: &[u8]) -> Result<Self, String> {
+        match serde_json::from_slice(json).map_err(|error| error.to_string())? {
+            File { format: ..=FORMAT, saved } => Ok(saved),
+            File { format, .. } => Err(format!("it has format {format}, from a later release")),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        // Nothing in it can fail to serialize: every map's keys are text.
+        serde_json::to_string(&File { format: FORMAT, saved: self.clone() }).unwrap_or_default()
+    }
 }
 
 /// A candidate that has real objects, or is held. One that is still in shadow starts again.
@@ -59,14 +81,21 @@ impl Shelf {
         Self(plugins.join(name))
     }
 
+    /// Each shelf in a folder, with its name.
+    pub fn all_in(folder: &Path) -> Vec<(String, Self)> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, Self(entry.path()))))
+            .collect()
+    }
+
     /// A file that cannot be understood is set aside, never overwritten.
     pub fn read(&self) -> Saved {
         let path = self.0.join(STATE);
-        let error = match fs::read(&path).map(|json| serde_json::from_slice::<File>(&json)) {
-            Ok(Ok(File { format: ..=FORMAT, saved })) => return saved,
+        let error = match fs::read(&path).map(|json| Saved::parse(&json)) {
+            Ok(Ok(saved)) => return saved,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Saved::default(),
-            Ok(Ok(File { format, .. })) => format!("it has format {format}, from a later release"),
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => error,
             Err(error) => error.to_string(),
         };
         warn!(file = path.display().to_string(), error, "setting aside saved state that cannot be read");
@@ -75,21 +104,36 @@ impl Shelf {
     }
 
     pub fn write(&self, saved: &Saved) -> io::Result<()> {
-        self.put(&self.0.join(STATE), &serde_json::to_vec(&File { format: FORMAT, saved: saved.clone() })?)
+        self.put(&self.0.join(STATE), saved.to_json().as_bytes())
     }
 
-    pub fn keep_code(&self, source: &Source) -> io::Result<()> {
-        self.put(&self.code_path(&source.identity), &source.wasm)
+    pub fn keep_code(&self, wasm: &Wasm) -> io::Result<()> {
+        self.put(&self.code_path(&wasm.digest), &wasm.bytes)
     }
 
-    pub fn code(&self, identity: &Identity) -> Option<Source> {
-        let wasm =
-            fs::read(self.code_path(identity)).ok().filter(|wasm| digest_of(wasm) == identity.digest)?;
-        Some(Source { wasm, identity: identity.clone() })
+    /// Also notes the policy that the code has passed.
+    pub fn keep_trusted(&self, wasm: &Wasm, trust: &Trust) -> io::Result<()> {
+        self.put(&self.0.join(TRUST), &serde_json::to_vec(trust)?)?;
+        self.keep_code(wasm)
     }
 
-    pub fn drop_code_except<'a>(&self, wanted: impl Iterator<Item = &'a Identity>) {
-        let wanted: Vec<_> = wanted.map(|identity| self.code_path(identity)).collect();
+    pub fn drop_code_unless_trusted(&self, trust: &Trust) {
+        let passed = fs::read(self.0.join(TRUST)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        if !passed.is_some_and(|passed: Trust| passed.is_within(trust)) {
+            self.remove();
+        }
+    }
+
+    pub fn code(&self, digest: &str) -> Option<Wasm> {
+        fs::read(self.code_path(digest)).ok().map(Wasm::new).filter(|wasm| wasm.digest == digest)
+    }
+
+    pub fn remove(&self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+
+    pub fn drop_code_except(&self, digests: &[String]) {
+        let wanted: Vec<_> = digests.iter().map(|digest| self.code_path(digest)).collect();
         for path in fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()) {
             if path.extension().is_some_and(|end| end == "wasm") && !wanted.contains(&path) {
                 let _ = fs::remove_file(path);
@@ -103,11 +147,11 @@ impl Shelf {
         if saved.stable.is_some() {
             let _ = self.write(&Saved { document: None, stable: None, candidate: None, ..saved });
         }
-        self.drop_code_except([].into_iter());
+        self.drop_code_except(&[]);
     }
 
-    fn code_path(&self, identity: &Identity) -> PathBuf {
-        self.0.join(identity.digest.replace(|c: char| !c.is_ascii_alphanumeric(), "-") + ".wasm")
+    fn code_path(&self, digest: &str) -> PathBuf {
+        self.0.join(digest.replace(|c: char| !c.is_ascii_alphanumeric(), "-") + ".wasm")
     }
 
     fn put(&self, path: &Path, content: &[u8]) -> io::Result<()> {

@@ -14,7 +14,7 @@ use super::recording::{Ending, Recording};
 use crate::cluster::PassClient;
 use crate::model::{Code, Controller, Event, EventType, FailedWrite, Failure, Object, Outcome};
 use crate::sandbox::{Answer, Fault};
-use crate::telemetry::shorten;
+use crate::telemetry::{self, shorten};
 
 pub(super) struct Attempt<'a> {
     pass: &'a Pass<'a>,
@@ -68,8 +68,14 @@ impl<'a> Attempt<'a> {
         let cluster = PassClient::new(serving.client.clone(), mandate, work.key.namespace.clone(), subscribe);
         let object = match cluster.own_object(&controller.kind(), &work.key).await {
             Ok(Some(object)) if scheduler.selects(&object) => object,
-            Err(failure) if failure.code != Code::UnknownKind => return Err(failure),
-            _ => return Ok(None),
+            Err(failure) if failure.code != Code::UnknownKind => {
+                serving.note_refusal(work, failure.code.is_refusal().then(|| failure.message.clone()));
+                return Err(failure);
+            }
+            _ => {
+                serving.note_refusal(work, None);
+                return Ok(None);
+            }
         };
         Ok(Some(Self { pass, version, controller, object, world: LiveWorld::new(cluster, &routing.policy)? }))
     }
@@ -93,15 +99,29 @@ impl<'a> Attempt<'a> {
     pub async fn carry_out(self, Decision { recording, fault }: Decision) -> Result<Verdict, Failed> {
         let mut sent = Vec::new();
         let applied = match fault {
-            Some(fault) => Err(Problem::Fault(fault)),
+            Some(fault) => {
+                telemetry::pass::fault(match fault {
+                    Fault::Trap { .. } => "trap",
+                    Fault::Limit { name, .. } => name,
+                    Fault::Misuse { .. } | Fault::NoWorld => "misuse",
+                });
+                Err(Problem::Fault(fault))
+            }
             None => self.apply(&recording.ending, &mut sent).await,
         };
+        let refusals = || refusals(applied.as_ref().err(), &recording);
+        refusals().filter(|failure| failure.code == Code::Denied).for_each(|_| telemetry::pass::denied());
+        let refusal = refusals().next();
+        let scrubbed = refusal.map(|refusal| self.world.cluster.redactor.scrub(&refusal.message));
+        self.pass.serving.note_refusal(self.pass.work, scrubbed);
         let result = match applied {
             Ok(verdict) => Ok(verdict),
             Err(problem) => Err(self.report(&problem, &recording).await),
         };
         self.pass.absorb(self.world.cluster.finish().await);
 
+        let error = result.as_ref().err().map(|failed| &*failed.error);
+        telemetry::pass::decided(&self.version.identity.digest, sent.len(), error);
         let words = match &result {
             Ok(Verdict::Again(delay)) => Ok(format!("again after {delay:?}")),
             Ok(_) => Ok("done".to_owned()),
@@ -113,6 +133,8 @@ impl<'a> Attempt<'a> {
             digest = &*note.digest,
             woken_by = &*note.woken_by,
             result = &*note.result,
+            wrote = note.wrote.join("; "),
+            waits_for = note.waits_for.join("; "),
             millis = note.millis,
             "pass finished"
         );
@@ -198,4 +220,17 @@ fn blame(problem: &Problem, recording: &Recording) -> Blame {
         Problem::Fault(fault) if !fault.is_timeout() => Blame::Certain,
         _ => Blame::Perhaps,
     }
+}
+
+/// The calls and the write that the grants or the API server did not allow.
+fn refusals<'a>(problem: Option<&'a Problem>, recording: &'a Recording) -> impl Iterator<Item = &'a Failure> {
+    let calls = recording.exchanges.iter().filter_map(|exchange| match &exchange.answer {
+        Answer::Error(failure) => Some(failure),
+        _ => None,
+    });
+    let write = match problem {
+        Some(Problem::Write(failed)) => Some(&failed.error),
+        _ => None,
+    };
+    calls.chain(write).filter(|failure| failure.code.is_refusal())
 }

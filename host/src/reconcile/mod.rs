@@ -1,9 +1,12 @@
 //! Decides which object gets a pass next and from which version, and runs it: for real, or dry.
 
+mod account;
 mod attempt;
 mod chaperone;
 mod compare;
+mod follow;
 mod journal;
+mod lanes;
 mod live;
 mod pass;
 mod playback;
@@ -20,15 +23,16 @@ mod wake_index;
 
 use std::sync::Arc;
 
+pub use account::Account;
 pub use compare::replay;
 pub use journal::{Explanation, Subject};
 pub use preview::preview;
 pub use queue::Counts;
-pub use reconciler::{Reconciler, Scope};
+pub use reconciler::{AdmitError, Reconciler, Scope};
 pub use recording::{Recording, write_private};
 pub use routing::{Routing, Setback, Share, Trial};
 pub use shadow::{Assessment, Depth};
-pub use version::{Identity, Policy, Version};
+pub use version::{Code, Identity, Policy, Version};
 
 use crate::model::Key;
 

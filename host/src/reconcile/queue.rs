@@ -1,4 +1,4 @@
-//! Which object is next: one pass per object, changes before resyncs, and equal shares for plugins.
+//! Which object is next: one pass per object, changes before resyncs, and backoff.
 //!
 //! This is a plain state machine, with the time passed in.
 
@@ -10,18 +10,17 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::Work;
+use super::lanes::{Lanes, Slots, Width};
 use crate::model::{Footprint, Stamp};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
-/// One pass in this many goes to a resync, so that a stream of changes cannot starve them.
-const RESYNC_TURN: u64 = 8;
 /// More changes than a pass can have made itself need not be told apart.
 const MOST_CAUSES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Priority {
+pub enum Priority {
     Change,
     Resync,
 }
@@ -89,7 +88,7 @@ pub enum Verdict {
 }
 
 /// Orders what is otherwise equal.
-type Ticket = u64;
+pub type Ticket = u64;
 
 #[derive(Default)]
 enum State {
@@ -107,48 +106,29 @@ struct Entry {
     failures: u32,
 }
 
-/// One plugin's share.
-#[derive(Default)]
-struct Lane {
-    ready: BTreeMap<(Priority, Ticket), (Work, Cause)>,
-    running: usize,
-    limit: usize,
-    passes: u64,
-    last_turn: Ticket,
-}
-
 pub struct Queue {
     entries: HashMap<Work, Entry>,
-    lanes: HashMap<Arc<str>, Lane>,
+    lanes: Lanes,
     timers: BTreeMap<(Instant, Ticket), (Work, Cause)>,
-    slots: usize,
-    running: usize,
     tickets: Ticket,
 }
 
 impl Queue {
-    pub fn new(slots: usize) -> Self {
-        Self {
-            entries: HashMap::new(),
-            lanes: HashMap::new(),
-            timers: BTreeMap::new(),
-            slots,
-            running: 0,
-            tickets: 0,
-        }
+    pub fn new(slots: Slots) -> Self {
+        Self { entries: HashMap::new(), lanes: Lanes::new(slots), timers: BTreeMap::new(), tickets: 0 }
     }
 
-    /// Work for a plugin that has no lane is never run. With a limit of 0 it waits.
-    pub fn set_lane(&mut self, plugin: Arc<str>, limit: usize) {
-        self.lanes.entry(plugin).or_default().limit = limit;
+    /// Work for a plugin that has no lane is ignored.
+    pub fn set_lane(&mut self, plugin: Arc<str>, width: Width) {
+        self.lanes.set(plugin, width);
     }
 
-    /// Drops all of a plugin's work and returns it, but only once none of its passes is running.
+    /// Starts no more of a plugin's work. Once none of its passes is running, drops and returns it all.
     pub fn remove_lane(&mut self, plugin: &str) -> Option<Vec<Work>> {
-        if self.lanes.get(plugin).is_some_and(|lane| lane.running > 0) {
+        self.lanes.close(plugin);
+        if !self.lanes.remove(plugin) {
             return None;
         }
-        self.lanes.remove(plugin);
         self.timers.retain(|_, (work, _)| *work.plugin != *plugin);
         Some(self.entries.extract_if(|work, _| *work.plugin == *plugin).map(|(work, _)| work).collect())
     }
@@ -158,21 +138,7 @@ impl Queue {
     }
 
     pub fn counts(&self, plugin: &str) -> Counts {
-        let mut counts = Counts::default();
-        for (_, entry) in self.entries.iter().filter(|(work, _)| *work.plugin == *plugin) {
-            counts.objects += 1;
-            match entry.state {
-                State::Queued(..) => counts.ready += 1,
-                State::Running(_) => counts.running += 1,
-                State::Sleeping(until, ticket)
-                    if matches!(self.timers.get(&(until, ticket)), Some((_, Cause::Retry))) =>
-                {
-                    counts.backing_off += 1;
-                }
-                State::Sleeping(..) | State::Idle => {}
-            }
-        }
-        counts
+        self.lanes.counts(plugin)
     }
 
     /// When an object runs next if nothing changes, in words.
@@ -190,7 +156,12 @@ impl Queue {
 
     /// Ends any wait, but not the count of failures: a change may be just what the object was missing.
     pub fn wake(&mut self, work: &Work, cause: &Cause) {
-        match &mut self.entries.entry(work.clone()).or_default().state {
+        let Some(lane) = self.lanes.get_mut(&work.plugin) else { return };
+        let first_sight = || {
+            lane.objects += 1;
+            Entry::default()
+        };
+        match &mut self.entries.entry(work.clone()).or_insert_with(first_sight).state {
             State::Running(causes) if causes.len() < MOST_CAUSES => causes.push(cause.clone()),
             State::Running(causes) => *causes = vec![Cause::Retry],
             State::Queued(queued, _) if *queued <= cause.priority() => {}
@@ -199,31 +170,12 @@ impl Queue {
     }
 
     pub fn next(&mut self, now: Instant) -> Option<(Work, Cause)> {
-        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let (work, cause) = timer.remove();
+        while let Some((_, timer)) = self.timers.first_key_value().filter(|((at, _), _)| *at <= now) {
+            let (work, cause) = timer.clone();
             self.enqueue(&work, cause);
         }
-        if self.running >= self.slots {
-            return None;
-        }
-        // No plugin may take another's slots, even idle ones: its passes might hold them for long.
-        let share = (self.slots / self.lanes.len().max(1)).max(1);
         let turn = self.ticket();
-        let open = self
-            .lanes
-            .values_mut()
-            .filter(|lane| !lane.ready.is_empty() && lane.running < lane.limit.min(share));
-        let lane = open.min_by_key(|lane| (lane.running, lane.last_turn))?;
-        lane.passes += 1;
-        let resync = lane
-            .ready
-            .range((Priority::Resync, 0)..)
-            .next()
-            .filter(|_| lane.passes.is_multiple_of(RESYNC_TURN));
-        let place = *resync.or(lane.ready.first_key_value())?.0;
-        let (work, cause) = lane.ready.remove(&place)?;
-        (lane.running, lane.last_turn) = (lane.running + 1, turn);
-        self.running += 1;
+        let (work, cause) = self.lanes.start(turn)?;
         self.set(&work, State::Running(Vec::new()));
         Some((work, cause))
     }
@@ -243,8 +195,7 @@ impl Queue {
             entry.failures = 0;
         }
         let failures = entry.failures;
-        self.running -= 1;
-        self.lanes.entry(work.plugin.clone()).and_modify(|lane| lane.running -= 1);
+        self.lanes.finish(&work.plugin);
 
         causes.retain(|cause| {
             let Cause::Change(stamp) = cause else { return true };
@@ -253,7 +204,10 @@ impl Queue {
         });
         match (causes.into_iter().min_by_key(Cause::priority), verdict) {
             (Some(cause), _) => self.enqueue(work, cause),
-            (None, Verdict::Gone) => drop(self.entries.remove(work)),
+            (None, Verdict::Gone) => {
+                self.entries.remove(work);
+                self.lanes.get_mut(&work.plugin).into_iter().for_each(|lane| lane.objects -= 1);
+            }
             (None, Verdict::Failed) => self.sleep(work, now + jitter(backoff(failures)), Cause::Retry),
             (None, Verdict::Again(delay)) => self.sleep(work, now + delay.max(SHORTEST_DELAY), Cause::Timer),
             (None, Verdict::Done { resync }) => self.sleep(work, now + jitter(resync), Cause::Resync),
@@ -263,21 +217,29 @@ impl Queue {
     fn enqueue(&mut self, work: &Work, cause: Cause) {
         let (priority, ticket) = (cause.priority(), self.ticket());
         self.set(work, State::Queued(priority, ticket));
-        self.lanes
-            .get_mut(&work.plugin)
-            .map(|lane| lane.ready.insert((priority, ticket), (work.clone(), cause)));
+        if let Some(lane) = self.lanes.get_mut(&work.plugin) {
+            let waiting = lane.metrics.controller(&work.kind).enqueue();
+            lane.ready.insert((priority, ticket), (work.clone(), cause, waiting));
+        }
     }
 
     fn sleep(&mut self, work: &Work, until: Instant, cause: Cause) {
         let ticket = self.ticket();
         self.set(work, State::Sleeping(until, ticket));
+        if let (Cause::Retry, Some(lane)) = (&cause, self.lanes.get_mut(&work.plugin)) {
+            lane.backing_off += 1;
+        }
         self.timers.insert((until, ticket), (work.clone(), cause));
     }
 
     /// Also gives up the place that the old state held.
     fn set(&mut self, work: &Work, state: State) {
         match self.entries.get_mut(work).map(|entry| std::mem::replace(&mut entry.state, state)) {
-            Some(State::Sleeping(until, ticket)) => drop(self.timers.remove(&(until, ticket))),
+            Some(State::Sleeping(until, ticket)) => {
+                if let Some((_, Cause::Retry)) = self.timers.remove(&(until, ticket)) {
+                    self.lanes.get_mut(&work.plugin).into_iter().for_each(|lane| lane.backing_off -= 1);
+                }
+            }
             Some(State::Queued(priority, ticket)) => {
                 self.lanes.get_mut(&work.plugin).map(|lane| lane.ready.remove(&(priority, ticket)));
             }

@@ -12,15 +12,22 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::{Instrument, error, error_span, info, warn};
 
+use super::Account;
+use super::follow::Followed;
+use super::lanes::Width;
 use super::pass::Pass;
 use super::queue::{Cause, Counts, Verdict};
 use super::scheduler::Scheduler;
-use super::serving::{Followed, Serving, dry_world, rehearse};
+use super::serving::{Refusal, Serving, dry_world, rehearse};
 use super::shadow::Shadow;
 use super::{Assessment, Depth, Explanation, Policy, Recording, Routing, Subject, Version, Work};
-use crate::cluster::{Api, Brake, Cache, PluginClient, Watch, install_crds};
+use crate::cluster::{Api, Brake, Cache, PluginClient, install_crds};
+use crate::model::Object;
 use crate::model::{Code, Failure, Footprint, Kind};
 use crate::sandbox::INSTANCES;
+use crate::telemetry::pass::{Ending, Observed};
+use crate::telemetry::{self, metrics};
+use tokio::sync::Notify;
 
 /// Within the 30 seconds that a Pod gets by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
@@ -61,10 +68,29 @@ impl Reconciler {
         self.serving.lock().get(name).cloned()
     }
 
-    /// Two plugins on one kind would undo each other's work.
-    pub fn check_unclaimed(&self, name: &str, version: &Version) -> Result<(), AdmitError> {
+    /// Tells the observer of every change to a kind that is being watched.
+    pub fn observe(&self, kind: Kind, observer: Arc<Notify>) {
+        self.scheduler.observe(kind, observer);
+    }
+
+    /// Whether `--watch-filter` lets this host serve the object.
+    pub fn selects(&self, object: &Object) -> bool {
+        self.scheduler.selects(object)
+    }
+
+    /// Two plugins on the same objects would undo each other's work.
+    pub fn check_unclaimed(
+        &self,
+        name: &str,
+        version: &Version,
+        namespace: Option<&Arc<str>>,
+    ) -> Result<(), AdmitError> {
         for (plugin, other) in self.serving.lock().iter().filter(|(plugin, _)| ***plugin != *name) {
-            let mut claimed = other.routing().kinds().into_iter();
+            let other = other.routing();
+            if namespace.zip(other.policy.namespace()).is_some_and(|(own, theirs)| own != theirs) {
+                continue;
+            }
+            let mut claimed = other.kinds().into_iter();
             if let Some(kind) = claimed.find(|kind| version.kinds().any(|own| own.is_version_of(kind))) {
                 return Err(AdmitError::Claimed { plugin: plugin.clone(), kind });
             }
@@ -77,12 +103,15 @@ impl Reconciler {
         let known = self.serving(name);
         let client = match &known {
             Some(known) => known.client.clone(),
-            None => Arc::new(PluginClient::new(self.cache.clone(), brake.clone(), None)),
+            None => {
+                let tenant = routing.policy.account.as_ref().map(|account| account.tenant.clone());
+                Arc::new(PluginClient::new(self.cache.clone(), brake.clone(), tenant))
+            }
         };
         let mut own_kinds = Vec::new();
         for version in [&routing.stable].into_iter().chain(routing.trial.as_ref().map(|trial| &trial.version))
         {
-            self.check_unclaimed(name, version)?;
+            self.check_unclaimed(name, version, routing.policy.namespace())?;
             let access = version.mandate(&routing.policy).access;
             for kind in version.kinds() {
                 match client.watch(&kind, &access) {
@@ -97,47 +126,44 @@ impl Reconciler {
 
         let concurrency =
             if brake.reason().is_some() { 0 } else { routing.policy.limits.concurrent_passes.get() };
+        let tenant = routing.policy.account.as_ref().map(|it| (it.namespace().clone(), it.instances()));
         let (kinds, routing) = (routing.kinds(), Arc::new(routing));
         let serving = known.unwrap_or_else(|| {
-            let (journal, followed) = Default::default();
+            let (journal, followed, refusal) = Default::default();
             let (routing, failure_folder) = (Mutex::new(routing.clone()), self.failure_folder.clone());
-            Arc::new(Serving { client, routing, journal, followed, failure_folder })
+            Arc::new(Serving {
+                client,
+                routing,
+                journal,
+                metrics: metrics::plugin(name),
+                followed,
+                refusal,
+                failure_folder,
+            })
         });
         // Dropped outside the lock: it may be the last hold on a version's machine code.
         let _replaced = std::mem::replace(&mut *serving.routing.lock(), routing);
         self.serving.lock().insert(name.clone(), serving.clone());
-        self.scheduler.set_plugin(name, concurrency, &kinds);
+        serving.metrics.set_concurrency(concurrency);
+        // So that each series starts at zero.
+        kinds.iter().for_each(|kind| drop(serving.metrics.controller(&kind.name)));
+        self.scheduler.set_plugin(name, Width { plugin: concurrency, tenant }, &kinds);
 
         let mut followed = serving.followed.lock();
         followed.retain(|kind, _| kinds.contains(kind));
         for (kind, watch) in own_kinds {
-            followed.entry(kind.clone()).or_insert_with(|| self.follow(name.clone(), kind, watch));
+            followed.entry(kind.clone()).or_insert_with(|| {
+                Followed::start(self.scheduler.clone(), name.clone(), &serving, kind, watch)
+            });
         }
         Ok(())
-    }
-
-    fn follow(&self, plugin: Arc<str>, kind: Kind, watch: Arc<Watch>) -> Followed {
-        let (mut task, scheduler, kept) = (JoinSet::new(), self.scheduler.clone(), watch.clone());
-        task.spawn(async move {
-            let queue_all = |objects: Vec<_>| {
-                scheduler.wake_all(&kind, &objects, &Cause::Start);
-                info!(
-                    plugin = &*plugin,
-                    kind = kind.to_string(),
-                    objects = objects.len(),
-                    "controller started"
-                );
-            };
-            watch.on_each_sync(queue_all).await;
-        });
-        Followed { watch: kept, _task: task }
     }
 
     /// Gives every object a pass, behind real changes: another version reads and decides otherwise.
     pub fn revisit(&self, name: &str) {
         let Some(serving) = self.serving(name) else { return };
         for (kind, Followed { watch, .. }) in serving.followed.lock().iter() {
-            self.scheduler.wake_all(kind, &watch.snapshot(), &Cause::Rollout);
+            self.scheduler.wake_all(name, kind, &watch.snapshot(), &Cause::Rollout);
         }
     }
 
@@ -152,6 +178,12 @@ impl Reconciler {
 
     /// Returns why a CRD could not be installed or updated.
     pub async fn install_crds(&self, name: &str, version: &Version, policy: &Policy) -> Option<Failure> {
+        // A tenant's CRD would change the whole cluster.
+        if policy.account.is_some() {
+            return None;
+        }
+        // A plugin that moves from a file to a ClusterPlugin keeps its CRDs.
+        let name = name.strip_prefix("cluster:").unwrap_or(name);
         install_crds(&self.api, name, &version.manifest.crds, &version.mandate(policy).access).await
     }
 
@@ -180,8 +212,11 @@ impl Reconciler {
         assessment: Arc<Mutex<Assessment>>,
     ) {
         if let Some(serving) = self.serving(name) {
+            let account = serving.routing().policy.account.clone();
             let shadow = Shadow { serving, scheduler: self.scheduler.clone(), candidate, depth, assessment };
-            shadow.run().instrument(error_span!("shadow", plugin = name)).await;
+            Account::charge(account.as_deref(), shadow.run())
+                .instrument(error_span!("shadow", plugin = name))
+                .await;
         }
     }
 
@@ -189,6 +224,10 @@ impl Reconciler {
     pub fn is_connected(&self, name: &str) -> bool {
         self.serving(name)
             .is_some_and(|serving| serving.followed.lock().values().all(|it| it.watch.is_connected()))
+    }
+
+    pub fn refusal(&self, name: &str) -> Option<Refusal> {
+        self.serving(name)?.refusal()
     }
 
     pub fn counts(&self, name: &str) -> Counts {
@@ -271,7 +310,20 @@ async fn run_pass(serving: Option<Arc<Serving>>, scheduler: Arc<Scheduler>, work
     let (verdict, footprint) = match serving {
         Some(serving) => {
             // A bug of ours must not leave the object marked as running for ever.
-            let pass = AssertUnwindSafe(Pass::run(&serving, &scheduler, &work, cause)).catch_unwind();
+            let account = serving.routing().policy.account.clone();
+            let observed =
+                Observed::begin(serving.metrics.controller(&work.kind), &key.namespace, &key.name, &cause);
+            let pass = observed.around(async {
+                let result =
+                    Account::charge(account.as_deref(), Pass::run(&serving, &scheduler, &work, cause)).await;
+                telemetry::pass::end(match result.0 {
+                    Verdict::Failed => Ending::Failed,
+                    Verdict::Again(_) => Ending::Again,
+                    Verdict::Done { .. } | Verdict::Gone => Ending::Done,
+                });
+                result
+            });
+            let pass = AssertUnwindSafe(pass).catch_unwind();
             pass.instrument(span.clone()).await.unwrap_or_else(|_| {
                 error!(parent: &span, "the host panicked in a pass; please report this");
                 (Verdict::Failed, Footprint::default())

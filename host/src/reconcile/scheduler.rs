@@ -7,11 +7,13 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use super::lanes::{Slots, Width};
 use super::queue::{Cause, Counts, Queue, Verdict};
 use super::wake_index::WakeIndex;
 use super::{Subject, Work};
 use crate::cluster::Listener;
 use crate::model::{Change, Dependency, Footprint, Key, Kind, Object, Stamp};
+use crate::sandbox::TENANT_INSTANCES;
 
 const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
@@ -25,42 +27,72 @@ pub struct Scheduler {
 struct State {
     queue: Queue,
     index: WakeIndex,
-    /// The plugin that reconciles each kind, and the kind's qualified name.
-    controllers: HashMap<Kind, (Arc<str>, Arc<str>)>,
+    controllers: HashMap<Kind, Owners>,
+    /// Kinds that the host reads for itself, and who hears when they change.
+    observers: Vec<(Kind, Arc<Notify>)>,
+}
+
+/// Who reconciles one kind.
+struct Owners {
+    qualified_kind: Arc<str>,
+    /// By namespace. The operator's plugin, which has them all, is under `None`.
+    plugins: HashMap<Option<Arc<str>>, Arc<str>>,
 }
 
 impl State {
     fn work_for(&self, kind: &Kind, key: &Key) -> Option<Work> {
-        let (plugin, kind) = self.controllers.get(kind)?.clone();
-        Some(Work { plugin, kind, key: key.clone() })
+        let Owners { qualified_kind, plugins } = self.controllers.get(kind)?;
+        let plugin = plugins.get(&None).or_else(|| plugins.get(&Some(key.namespace.clone())))?;
+        Some(Work { plugin: plugin.clone(), kind: qualified_kind.clone(), key: key.clone() })
+    }
+
+    fn release_kinds(&mut self, plugin: &str) {
+        self.controllers.retain(|_, owners| {
+            owners.plugins.retain(|_, owner| **owner != *plugin);
+            !owners.plugins.is_empty()
+        });
     }
 }
 
 impl Scheduler {
+    /// `slots` is for the operator's plugins.
     pub fn new(slots: usize, watch_filter: Option<String>) -> Self {
-        let state =
-            State { queue: Queue::new(slots), index: WakeIndex::default(), controllers: HashMap::new() };
+        let (index, controllers, observers) = Default::default();
+        let state = State {
+            queue: Queue::new(Slots { operator: slots, tenants: TENANT_INSTANCES }),
+            index,
+            controllers,
+            observers,
+        };
         Self { watch_filter, state: Mutex::new(state), stirred: Notify::new() }
     }
 
-    /// Adds a plugin, or changes its kinds and limit. Its queue and backoff stay.
-    pub fn set_plugin(&self, plugin: &Arc<str>, concurrency: usize, kinds: &[Kind]) {
+    /// Adds a plugin, or changes its kinds and limits. Its queue and backoff stay.
+    pub fn set_plugin(&self, plugin: &Arc<str>, width: Width, kinds: &[Kind]) {
         let mut state = self.state.lock();
-        state.queue.set_lane(plugin.clone(), concurrency);
-        state.controllers.retain(|_, (owner, _)| owner != plugin);
-        state
-            .controllers
-            .extend(kinds.iter().map(|kind| (kind.clone(), (plugin.clone(), kind.qualified_name()))));
+        let namespace = width.tenant.as_ref().map(|(namespace, _)| namespace.clone());
+        state.queue.set_lane(plugin.clone(), width);
+        state.release_kinds(plugin);
+        for kind in kinds {
+            let unowned = || Owners { qualified_kind: kind.qualified_name(), plugins: HashMap::new() };
+            let owners = state.controllers.entry(kind.clone()).or_insert_with(unowned);
+            owners.plugins.insert(namespace.clone(), plugin.clone());
+        }
         self.stirred.notify_one();
     }
 
     /// Starts no more of its passes. False while some are still running.
-    pub fn remove_plugin(&self, plugin: &Arc<str>) -> bool {
-        self.set_plugin(plugin, 0, &[]);
+    pub fn remove_plugin(&self, plugin: &str) -> bool {
         let mut state = self.state.lock();
+        state.release_kinds(plugin);
         let dropped = state.queue.remove_lane(plugin);
         dropped.iter().flatten().for_each(|work| state.index.forget(work));
+        self.stirred.notify_one();
         dropped.is_some()
+    }
+
+    pub fn observe(&self, kind: Kind, observer: Arc<Notify>) {
+        self.state.lock().observers.push((kind, observer));
     }
 
     pub fn counts(&self, plugin: &str) -> Counts {
@@ -84,12 +116,13 @@ impl Scheduler {
         self.watch_filter.as_deref().is_none_or(|value| object.label(WATCH_FILTER_LABEL) == Some(value))
     }
 
-    pub fn wake_all(&self, kind: &Kind, objects: &[Arc<Object>], cause: &Cause) {
+    /// Wakes those of the objects that are this plugin's.
+    pub fn wake_all(&self, plugin: &str, kind: &Kind, objects: &[Arc<Object>], cause: &Cause) {
         // A little at a time, so that a large fleet does not hold up the passes in between.
         for some in objects.chunks(128) {
             let mut state = self.state.lock();
             for object in some.iter().filter(|object| self.selects(object)) {
-                if let Some(work) = state.work_for(kind, &object.key) {
+                if let Some(work) = state.work_for(kind, &object.key).filter(|work| *work.plugin == *plugin) {
                     state.queue.wake(&work, cause);
                 }
             }
@@ -140,6 +173,8 @@ impl Scheduler {
 impl Listener for Scheduler {
     fn changed(&self, change: Change) {
         let mut state = self.state.lock();
+        let (Change::Object(changed, _) | Change::Available(changed) | Change::Reset(changed)) = change;
+        state.observers.iter().filter(|(kind, _)| kind == changed).for_each(|(_, it)| it.notify_one());
         let mut woken = state.index.woken_by(&change);
         let mut cause = Cause::KindAvailable;
         if let Change::Object(kind, delta) = change {

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::task::JoinSet;
 use tracing::warn;
 
 use super::compare::Rerun;
+use super::follow::Followed;
 use super::journal::Journal;
 use super::live::{Input, LiveWorld};
 use super::recording::{Recording, write_private};
-use super::{Policy, Routing, Version};
-use crate::cluster::{PassClient, PluginClient, Watch};
+use super::{Policy, Routing, Version, Work};
+use crate::cluster::{PassClient, PluginClient};
 use crate::model::{Controller, Failure, Key, Kind};
+use crate::telemetry::{metrics, shorten};
 
 const MOST_FAILURE_FILES: usize = 100;
 
@@ -22,21 +23,37 @@ pub(super) struct Serving {
     pub client: Arc<PluginClient>,
     pub routing: Mutex<Arc<Routing>>,
     pub journal: Journal,
+    pub metrics: Arc<metrics::Plugin>,
     /// The kinds that it reconciles.
     pub followed: Mutex<HashMap<Kind, Followed>>,
+    /// The first right that a pass was refused, until that object gets through.
+    pub refusal: Mutex<Option<(Work, String)>>,
     /// `--record-failures`.
     pub failure_folder: Option<PathBuf>,
 }
 
-pub(super) struct Followed {
-    pub watch: Arc<Watch>,
-    /// Queues the kind's objects at each sync.
-    pub _task: JoinSet<()>,
+pub struct Refusal {
+    pub message: String,
+    /// Whether it keeps a whole kind from being served.
+    pub is_total: bool,
 }
 
 impl Serving {
     pub fn routing(&self) -> Arc<Routing> {
         self.routing.lock().clone()
+    }
+
+    pub fn refusal(&self) -> Option<Refusal> {
+        let total = self.followed.lock().values().find_map(|followed| followed.obstacle.lock().clone());
+        let is_total = total.is_some();
+        Some(Refusal { message: total.or_else(|| Some(self.refusal.lock().as_ref()?.1.clone()))?, is_total })
+    }
+
+    pub fn note_refusal(&self, work: &Work, refusal: Option<String>) {
+        let mut noted = self.refusal.lock();
+        if noted.as_ref().is_none_or(|(about, _)| about == work) {
+            *noted = refusal.map(|refusal| (work.clone(), shorten(&refusal, 1024)));
+        }
     }
 
     /// Runs a version, with its own settings and grants, on a recorded pass.

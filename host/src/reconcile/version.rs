@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::access::{Access, Grants};
+use super::Account;
+use crate::access::{Access, Grants, Wants};
 use crate::cluster::Mandate;
-use crate::model::{Asked, Kind, Limits, Manifest};
+use crate::model::{Asked, Key, Kind, Limits, Manifest};
 use crate::outbound::Network;
 use crate::sandbox::Guest;
 use crate::telemetry::shorten;
@@ -19,11 +20,26 @@ pub struct Identity {
     pub settings: Map<String, Value>,
 }
 
-pub struct Version {
-    pub guest: Guest,
-    pub manifest: Manifest,
-    pub identity: Identity,
+/// A compiled plugin. Versions with other settings, and other tenants, share it.
+pub struct Code {
+    guest: Arc<Guest>,
+    manifest: Arc<Manifest>,
     asked: Arc<Asked>,
+    imports: Vec<String>,
+}
+
+impl Code {
+    pub fn new(guest: Guest, manifest: Manifest) -> Self {
+        let (asked, imports) = (manifest.access.clone().into(), guest.imports());
+        Self { guest: guest.into(), manifest: manifest.into(), asked, imports }
+    }
+}
+
+pub struct Version {
+    pub guest: Arc<Guest>,
+    pub manifest: Arc<Manifest>,
+    pub identity: Identity,
+    code: Arc<Code>,
 }
 
 #[derive(Clone, Default)]
@@ -34,11 +50,28 @@ pub struct Policy {
     pub release: bool,
     /// `None` in a command that runs no host.
     pub network: Option<Arc<Network>>,
+    /// `None` for the operator's plugins.
+    pub account: Option<Arc<Account>>,
+}
+
+impl Policy {
+    /// The one namespace that a tenant's plugin serves.
+    pub fn namespace(&self) -> Option<&Arc<str>> {
+        self.account.as_deref().map(Account::namespace)
+    }
+
+    pub fn covers(&self, key: &Key) -> bool {
+        self.namespace().is_none_or(|namespace| *namespace == key.namespace)
+    }
 }
 
 impl Version {
-    pub fn new(guest: Guest, manifest: Manifest, identity: Identity) -> Self {
-        Self { guest, identity, asked: manifest.access.clone().into(), manifest }
+    pub fn new(code: Arc<Code>, identity: Identity) -> Self {
+        Self { guest: code.guest.clone(), manifest: code.manifest.clone(), identity, code }
+    }
+
+    pub fn wants(&self) -> Wants<'_> {
+        Wants { rules: &self.code.asked, imports: &self.code.imports }
     }
 
     /// Its own name for its version.
@@ -52,7 +85,7 @@ impl Version {
     }
 
     pub(super) fn mandate(&self, policy: &Policy) -> Mandate {
-        let access = Access::new(self.asked.clone(), policy.grants.clone());
+        let access = Access::new(self.code.asked.clone(), policy.grants.clone());
         Mandate { access, field_manager: format!("capstan-{}", self.manifest.name) }
     }
 }

@@ -13,12 +13,13 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 use tracing::info;
+use wasmparser::{CanonicalFunction, Parser, Payload};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::Sandbox;
 use super::engine::code_config;
 use super::machine_code::MachineCode;
+use super::{Allowance, Sandbox};
 use crate::model::Limits;
 use crate::telemetry::shorten;
 
@@ -37,6 +38,10 @@ pub enum CompileError {
     Invalid(String),
     #[error("compiling it exceeded limits.compileTime ({0:?})")]
     TooSlow(Duration),
+    #[error("compiling it needs more of quota.compileTime than the namespace has left for this hour")]
+    OverQuota,
+    #[error("it makes resources of its own, whose handles nothing bounds; only the operator may run it")]
+    OwnResources,
     #[error("compiling it exceeded limits.compileMemory ({limit}), or crashed: {detail}")]
     Died { limit: ByteSize, detail: String },
     #[error("cannot run the compiler or store its output")]
@@ -49,7 +54,9 @@ pub(super) struct Compiler {
     program: PathBuf,
     cache: MachineCode,
     /// One child at a time: each uses every processor, and the memory limit is per child.
-    turn: Mutex<()>,
+    operator_turn: Mutex<()>,
+    /// Apart, so that the operator never waits for a tenant.
+    tenants_turn: Mutex<()>,
 }
 
 impl Sandbox {
@@ -61,28 +68,69 @@ impl Sandbox {
             _ if !wasm.starts_with(MAGIC) => return Err(CompileError::NotWasm),
             _ => {}
         }
-        let Compiler { program, cache, turn } = &self.compiler;
+        let Compiler { program, cache, operator_turn, tenants_turn } = &self.compiler;
         // Hashing and mapping take milliseconds, in which this thread could be running passes.
         let entry = block_in_place(|| cache.entry(wasm));
         if let Some(component) = block_in_place(|| entry.load(&self.engine)) {
             return Ok(component);
         }
-        let _turn = turn.lock().await;
+        let payer = Allowance::current();
+        let _turns = match &payer {
+            Some(payer) => (Some(payer.compile_turn.lock().await), tenants_turn.lock().await),
+            None => (None, operator_turn.lock().await),
+        };
         if let Some(component) = block_in_place(|| entry.load(&self.engine)) {
             return Ok(component);
         }
+        let mut limits = limits.clone();
+        let left = payer.as_ref().map(|payer| payer.compile_time_left().ok_or(CompileError::OverQuota));
+        let cut = left.transpose()?.filter(|left| *left < limits.compile_time);
+        limits.compile_time = cut.unwrap_or(limits.compile_time);
+
         info!(plugin = name, size = ByteSize(wasm.len() as u64).to_string(), "compiling");
         let began = Instant::now();
         let output = entry.begin()?;
-        run_child(program, wasm, output.reopen()?.into(), limits).await?;
+        let _bill = payer.as_deref().map(|payer| Bill { payer, began });
+        match run_child(program, wasm, output.reopen()?.into(), &limits).await {
+            Err(CompileError::TooSlow(_)) if cut.is_some() => return Err(CompileError::OverQuota),
+            result => result?,
+        }
         info!(plugin = name, took = ?began.elapsed(), "compiled");
         block_in_place(|| entry.commit(output, &self.engine))?.map_err(CompileError::Unloadable)
     }
 }
 
+/// Paid when it is dropped, so that a compile that is cancelled counts too.
+struct Bill<'a> {
+    payer: &'a Allowance,
+    began: Instant,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        self.payer.spend_compile_time(self.began.elapsed());
+    }
+}
+
+/// Wasmtime keeps a component's own handles in host memory, and has no limit for them.
+pub fn check_handles_are_bounded(wasm: &[u8]) -> Result<(), CompileError> {
+    let is_maker = |function| matches!(function, Ok(CanonicalFunction::ResourceNew { .. }));
+    // What does not parse is the compiler's to refuse.
+    let makes_resources = Parser::new(0).parse_all(wasm).map_while(Result::ok).any(|payload| match payload {
+        Payload::ComponentCanonicalSection(functions) => functions.into_iter().any(is_maker),
+        _ => false,
+    });
+    if makes_resources { Err(CompileError::OwnResources) } else { Ok(()) }
+}
+
 impl Compiler {
     pub fn new(engine: &Engine, program: PathBuf, cache_dir: Option<PathBuf>) -> anyhow::Result<Self> {
-        Ok(Self { program, cache: MachineCode::open(engine, cache_dir)?, turn: Mutex::default() })
+        Ok(Self {
+            program,
+            cache: MachineCode::open(engine, cache_dir)?,
+            operator_turn: Mutex::default(),
+            tenants_turn: Mutex::default(),
+        })
     }
 }
 

@@ -14,6 +14,9 @@ use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 
+use super::Allowance;
+use super::engine::ALL_TENANT_INSTANCES;
+
 const TICK: Duration = Duration::from_millis(5);
 const QUICK_PASS: Duration = Duration::from_millis(20);
 
@@ -29,7 +32,13 @@ pub(super) fn measure<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 pub(super) struct Meter(Arc<AtomicU64>);
 
 impl Meter {
+    /// For work on another thread, which a tenant's allowance does not see by itself.
     pub fn charge(&self, time: Duration) {
+        self.add(time);
+        Allowance::current().inspect(|allowance| allowance.spend_cpu(time));
+    }
+
+    fn add(&self, time: Duration) {
         self.0.fetch_add(time.as_micros() as u64, SeqCst);
     }
 
@@ -42,6 +51,7 @@ pub(super) struct Processors {
     running: Arc<AtomicUsize>,
     ticker: Thread,
     slow_turns: Semaphore,
+    tenant_instances: Semaphore,
 }
 
 impl Processors {
@@ -62,19 +72,25 @@ impl Processors {
             running,
             ticker: ticker.thread().clone(),
             slow_turns: Semaphore::new(processors.div_ceil(2)),
+            tenant_instances: Semaphore::new(ALL_TENANT_INSTANCES),
         })
     }
 
     /// Drives a call into a guest. `None` if it went over the limit.
     pub async fn run<T>(&self, meter: &Meter, limit: Duration, call: impl Future<Output = T>) -> Option<T> {
+        let payer = Allowance::current();
+        let _instance = if payer.is_some() { self.tenant_instances.acquire().await.ok() } else { None };
         let _ticking = Ticking::start(self);
         let mut call = pin!(call);
         loop {
+            if let Some(payer) = &payer {
+                payer.wait_until_solvent().await;
+            }
             let turn = if meter.used() > QUICK_PASS { self.slow_turns.acquire().await.ok() } else { None };
             let (poll, used) =
                 std::future::poll_fn(|cx| Poll::Ready(measure(|| call.as_mut().poll(cx)))).await;
             drop(turn);
-            meter.charge(used);
+            meter.add(used);
             match poll {
                 Poll::Ready(result) => return Some(result),
                 Poll::Pending if meter.used() > limit => return None,

@@ -12,8 +12,12 @@ use super::compiler::Compiler;
 use super::cpu::Processors;
 use super::instance::Instance;
 
-/// How many instances can exist at once. Each slot reserves address space, not memory.
+/// How many passes of the operator's plugins can run at once. A slot reserves address space, not memory.
 pub const INSTANCES: usize = 128;
+/// The same for all tenants together.
+pub const TENANT_INSTANCES: usize = 64;
+/// With their shadow runs and `describe`.
+pub(super) const ALL_TENANT_INSTANCES: usize = 96;
 
 // Room for what componentize-py makes: one memory, and a core module per shared library.
 const MEMORIES_EACH: u32 = 2;
@@ -59,8 +63,8 @@ pub(super) fn code_config() -> Config {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    // Twice the passes, since `describe` runs beside them.
-    let slots = 2 * INSTANCES as u32;
+    // With room for the operator's shadow runs and `describe`.
+    let slots = (INSTANCES + 32 + ALL_TENANT_INSTANCES) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)

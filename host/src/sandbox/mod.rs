@@ -3,6 +3,7 @@
 //! There are three lifetimes: the [`Sandbox`] (the engine), a [`Guest`] (one compiled plugin), and
 //! an instance (one call). All that a guest learns comes from the [`World`] that it is given.
 
+mod allowance;
 mod bindings;
 mod compiler;
 mod cpu;
@@ -22,8 +23,9 @@ mod ssh;
 mod wasi;
 mod world;
 
-pub use compiler::{CompileError, serve_compile};
-pub use engine::{INSTANCES, Sandbox};
+pub use allowance::Allowance;
+pub use compiler::{CompileError, check_handles_are_bounded, serve_compile};
+pub use engine::{INSTANCES, Sandbox, TENANT_INSTANCES};
 pub use fault::Fault;
 pub use guest::{Guest, LinkError};
 pub use machine_code::private_folder;

@@ -1,73 +1,65 @@
-//! From a plugin's files to its candidate.
+//! From what is asked for to a candidate.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tracing::{error, info, warn};
 
-use super::{Revisit, Supervisor, was_rejected};
-use crate::plugin::document::{self, Spec};
-use crate::plugin::files::Look;
+use super::{Origin, Problem, Revisit, Supervisor};
+use crate::plugin::document::Spec;
 use crate::plugin::job::Job;
-use crate::plugin::load::{LoadError, Source};
+use crate::plugin::load::Source;
 use crate::plugin::rollout::{Rollout, Stage, Terms};
 use crate::plugin::saved::Rejection;
 use crate::reconcile::{Identity, Version};
-use crate::telemetry::{chain, shorten};
+use crate::telemetry::{metrics, shorten};
 
 impl Supervisor {
-    pub(super) fn follow_files(&mut self, now: Instant) {
-        match self.files.look(now) {
-            Look::Same => {}
-            Look::Removed => self.is_leaving = true,
-            // Stopping cannot wait for a slow copy beside it.
-            Look::Changing => {
-                if document::beside(self.files.wasm(), &self.name).is_ok_and(|(spec, _)| spec.suspend) {
-                    self.brake.set(true, &self.spec.limits);
-                }
-            }
-            Look::Changed => {
-                self.loading = None;
-                if let Err(error) = self.read_files() {
-                    self.refuse(chain(&error));
-                }
-            }
-        }
-    }
-
-    fn read_files(&mut self) -> Result<(), LoadError> {
-        let (spec, text) = document::beside(self.files.wasm(), &self.name)?;
+    pub(super) fn adopt_document(&mut self, spec: Spec, text: Option<String>) {
         if std::mem::replace(&mut self.saved.document, text) != self.saved.document {
             self.reroute(Revisit::Yes);
         }
         self.adopt(spec);
-        self.file_problem = None;
+        self.problem = None;
+    }
 
-        let source = Source::read(self.files.wasm(), &self.spec)?;
+    /// Deals with a version that is known already. True if it is a new one.
+    pub(super) fn needs_loading(&mut self, identity: &Identity) -> bool {
         let terms = self.terms();
-        let is = |version: &Arc<Version>| version.identity == source.identity;
+        let is = |version: &Arc<Version>| version.identity == *identity;
         if self.stable.as_ref().is_some_and(is) {
             self.withdraw_candidate();
         } else if let Some(rollout) = self.rollout.as_mut().filter(|rollout| is(&rollout.version)) {
             rollout.set_terms(terms);
-        } else if let Some(rejection) = self.rejection_of(&source.identity) {
-            self.refuse(was_rejected(&rejection.reason));
+        } else if let Some(rejection) = self.rejection_of(identity) {
+            let problem = Problem::rejected(&rejection.reason);
+            self.refuse(problem.message.clone());
+            self.problem = Some(problem);
         } else {
-            let (host, name, shelf, limits) =
-                (self.host.clone(), self.name.clone(), self.shelf.clone(), self.spec.policy().limits);
-            self.loading = Some(Job::spawn(&self.host.stirred, async move {
-                let version = source.compile(&host.sandbox, &name, &limits).await?;
-                if let Err(error) = tokio::task::block_in_place(|| shelf.keep_code(&source)) {
-                    warn!(
-                        plugin = &*name,
-                        error = error.to_string(),
-                        "cannot save a version for after a restart"
-                    );
-                }
-                Ok(version)
-            }));
+            return true;
         }
-        Ok(())
+        false
+    }
+
+    pub(super) fn offer(&mut self, source: Source) {
+        if !self.needs_loading(&source.identity()) {
+            return;
+        }
+        let (host, name, policy) = (self.host.clone(), self.name.clone(), self.spec.policy());
+        // A resource's code was kept when it was fetched.
+        let shelf = matches!(self.origin, Origin::Files(_)).then(|| self.shelf.clone());
+        self.loading = Some(Job::spawn(&self.host.stirred, async move {
+            let version = host.library.load(&source, &name, &policy).await?;
+            if let Some(Err(error)) =
+                shelf.map(|shelf| tokio::task::block_in_place(|| shelf.keep_code(&source.wasm)))
+            {
+                warn!(
+                    plugin = &*name,
+                    error = error.to_string(),
+                    "cannot save a version for after a restart"
+                );
+            }
+            Ok(version)
+        }));
     }
 
     pub(super) fn adopt(&mut self, spec: Spec) {
@@ -78,18 +70,24 @@ impl Supervisor {
         self.spec = spec;
     }
 
-    /// The file will not be used. What has real objects keeps them.
+    /// What is asked for will not be used. What has real objects keeps them.
     pub(super) fn refuse(&mut self, error: String) {
         let error = shorten(&error, 2048);
-        self.log_refusal(&error);
-        self.file_problem = Some(error);
+        if self.problem.as_ref().is_none_or(|problem| problem.message != error) {
+            self.log_refusal(&error);
+        }
+        self.problem = Some(Problem { message: error, is_rejection: false });
         if self.rollout.as_ref().is_some_and(|rollout| rollout.trial().is_none()) {
             self.withdraw_candidate();
         }
     }
 
     pub(super) fn log_refusal(&self, error: &str) {
-        error!(plugin = &*self.name, file = self.files.wasm().display().to_string(), error, "plugin refused");
+        let file = match &self.origin {
+            Origin::Files(files) => Some(files.wasm().display().to_string()),
+            Origin::Resource(_) => None,
+        };
+        error!(plugin = &*self.name, file, error, "plugin refused");
     }
 
     pub(super) fn take_on(&mut self, version: Arc<Version>) {
@@ -100,6 +98,7 @@ impl Supervisor {
         }
         self.withdraw_candidate();
         if self.stable.is_some() {
+            self.metrics.rollout(metrics::Rollout::Started);
             info!(
                 plugin = &*self.name,
                 version = version.label(),

@@ -10,8 +10,10 @@ struct Bench {
 
 impl Bench {
     fn new(slots: usize, lanes: &[(&str, usize)]) -> Self {
-        let mut queue = Queue::new(slots);
-        lanes.iter().for_each(|(plugin, limit)| queue.set_lane((*plugin).into(), *limit));
+        let mut queue = Queue::new(Slots { operator: slots, tenants: 8 });
+        lanes.iter().for_each(|(plugin, limit)| {
+            queue.set_lane((*plugin).into(), Width { plugin: *limit, tenant: None })
+        });
         Self { queue, now: Instant::now() }
     }
 
@@ -152,7 +154,7 @@ fn a_deleted_object_leaves_nothing_behind() {
 #[test]
 fn a_closed_lane_keeps_its_work_and_is_removed_only_when_no_pass_runs() {
     let (mut bench, work) = Bench::running();
-    bench.queue.set_lane("p".into(), 0);
+    bench.queue.set_lane("p".into(), Width { plugin: 0, tenant: None });
     bench.wake("p", "b", Cause::Timer);
     assert_eq!(bench.next(), None);
     assert_eq!(bench.queue.remove_lane("p"), None);
@@ -175,4 +177,38 @@ fn waiting_for_a_lock_does_not_reset_the_backoff() {
         bench.wake("p", "a", Cause::Timer);
         bench.next();
     }
+}
+
+#[test]
+fn a_tenant_gets_its_instances_however_many_plugins_it_has_and_leaves_room_for_others() {
+    let mut bench = Bench::new(2, &[("operator", 16)]);
+    let mut flood = |plugin: &str, tenant: &str| {
+        if !tenant.is_empty() {
+            bench.queue.set_lane(plugin.into(), Width { plugin: 16, tenant: Some((tenant.into(), 3)) });
+        }
+        (0..10).for_each(|name| bench.wake(plugin, &name.to_string(), Cause::Timer));
+        std::iter::from_fn(|| bench.next()).count()
+    };
+    assert_eq!([flood("a/1", "a"), flood("a/2", "a")], [3, 0]);
+    assert_eq!([flood("b/1", "b"), flood("c/1", "c"), flood("operator", "")], [1, 1, 2]);
+}
+
+#[test]
+fn the_counts_follow_each_object() {
+    let (mut bench, work) = Bench::running();
+    let counts = |bench: &Bench| {
+        let Counts { objects, ready, running, backing_off } = bench.queue.counts("p");
+        [objects, ready, running, backing_off]
+    };
+    assert_eq!(counts(&bench), [1, 0, 1, 0]);
+    bench.finish(&work, Verdict::Failed);
+    assert_eq!(counts(&bench), [1, 0, 0, 1]);
+    bench.wake("p", "a", Cause::Timer);
+    assert_eq!(counts(&bench), [1, 1, 0, 0]);
+    bench.next();
+    bench.finish(&work, Verdict::Failed);
+    bench.sleep();
+    bench.next();
+    bench.finish(&work, Verdict::Gone);
+    assert_eq!(counts(&bench), [0; 4]);
 }

@@ -57,10 +57,10 @@ fn labelled() -> Selector {
 impl Simulation {
     fn new(scripts: Vec<Vec<Read>>) -> Self {
         let (scheduler, reader) = (Scheduler::new(8, None), Kind::new("example.com/v1", "Reader"));
-        scheduler.set_plugin(&"p".into(), 8, std::slice::from_ref(&reader));
+        scheduler.set_plugin(&"p".into(), Width { plugin: 8, tenant: None }, std::slice::from_ref(&reader));
         let readers: Vec<_> =
             NAMES[..scripts.len()].iter().map(|name| Object::example(name, name, 1, json!({}))).collect();
-        scheduler.wake_all(&reader, &readers, &Cause::Start);
+        scheduler.wake_all("p", &reader, &readers, &Cause::Start);
         let (objects, running, last_answers) = Default::default();
         Self { scheduler, scripts, objects, version: 1, running, last_answers }
     }

@@ -1,0 +1,70 @@
+//! Each digest is held and compiled once, however many plugins run it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::load::{LoadError, Source, Wasm};
+use crate::reconcile::{Account, Code, Policy, Version};
+use crate::sandbox::{Sandbox, check_handles_are_bounded};
+
+/// Comparing a tenant's manifest with its grants takes time in proportion to this.
+const MOST_ASKED: usize = 4096;
+
+pub struct Library {
+    sandbox: Arc<Sandbox>,
+    bytes: Mutex<HashMap<String, Weak<Vec<u8>>>>,
+    compiled: Mutex<HashMap<String, Weak<Code>>>,
+}
+
+/// The value that others already hold under this digest, or else this one.
+fn share<T>(shelf: &Mutex<HashMap<String, Weak<T>>>, digest: &str, value: Arc<T>) -> Arc<T> {
+    let mut shelf = shelf.lock();
+    shelf.get(digest).and_then(Weak::upgrade).unwrap_or_else(|| {
+        shelf.retain(|_, held| held.strong_count() > 0);
+        shelf.insert(digest.to_owned(), Arc::downgrade(&value));
+        value
+    })
+}
+
+impl Library {
+    pub fn new(sandbox: Arc<Sandbox>) -> Self {
+        Self { sandbox, bytes: Mutex::default(), compiled: Mutex::default() }
+    }
+
+    /// For bytes that may wait long for the compiler.
+    pub fn hold(&self, Wasm { bytes, digest }: Wasm) -> Wasm {
+        Wasm { bytes: share(&self.bytes, &digest, bytes), digest }
+    }
+
+    /// `name` is for the log.
+    pub async fn load(
+        &self,
+        source: &Source,
+        name: &str,
+        policy: &Policy,
+    ) -> Result<Arc<Version>, LoadError> {
+        let (Wasm { bytes, digest }, is_tenants) = (&source.wasm, policy.account.is_some());
+        let known = || self.compiled.lock().get(digest).and_then(Weak::upgrade);
+        let compile = async {
+            if is_tenants {
+                check_handles_are_bounded(bytes)?;
+            }
+            if let Some(code) = known() {
+                return Ok(code);
+            }
+            let component = self.sandbox.compile(name, bytes, &policy.limits).await?;
+            match known() {
+                Some(code) => Ok(code),
+                None => super::load::describe(&self.sandbox, &component, &policy.limits).await,
+            }
+        };
+        let code = share(&self.compiled, digest, Account::charge(policy.account.as_deref(), compile).await?);
+        let version = Version::new(code, source.identity());
+        if is_tenants && version.wants().size() > MOST_ASKED {
+            return Err(LoadError::AsksTooMuch(MOST_ASKED));
+        }
+        Ok(version.into())
+    }
+}
