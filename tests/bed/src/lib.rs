@@ -33,6 +33,7 @@ pub mod lxd;
 mod process;
 mod proxy;
 pub mod system;
+pub mod tenancy;
 mod wait;
 mod wasm;
 
