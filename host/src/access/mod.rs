@@ -131,7 +131,7 @@ impl Grants {
     }
 
     /// A tenant that names no destinations gets its policy's.
-    fn reach(&self) -> Reach {
+    pub fn reach(&self) -> Reach {
         let mut reach = self.tenant.as_ref().map_or_else(Reach::anywhere, |tenant| tenant.ceiling.reach());
         if self.network.is_some() || self.tenant.is_none() {
             reach.0.push(("the plugin's grants.network", self.network.as_deref().unwrap_or_default().into()));

@@ -208,7 +208,10 @@ impl<'a> Attempt<'a> {
 }
 
 fn blame(problem: &Problem, recording: &Recording) -> Blame {
-    let mut answers = recording.exchanges.iter().map(|exchange| &exchange.answer);
+    // An unreachable machine is routine, and no excuse for a trap.
+    let is_trap = matches!(problem, Problem::Fault(fault) if !fault.is_timeout());
+    let excuses = recording.exchanges.iter().filter(|it| !(is_trap && it.question.outside().is_some()));
+    let mut answers = excuses.map(|exchange| &exchange.answer);
     match problem {
         _ if answers
             .any(|answer| matches!(answer, Answer::Error(failure) if failure.code.is_transient())) =>

@@ -93,7 +93,7 @@ impl Shadow {
                 objects => break objects?,
             }
         };
-        objects.retain(|object| self.scheduler.selects(object));
+        objects.retain(|object| self.scheduler.selects(object) && routing.policy.covers(&object.key));
         if self.depth == Depth::Short {
             objects = fastrand::choose_multiple(objects, SAMPLE);
         }

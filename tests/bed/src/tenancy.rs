@@ -89,7 +89,12 @@ impl Tenant {
 }
 
 pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
-    status["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+    status["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|it| it["type"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 /// Waits until the status is for the resource's current spec and satisfies `holds`, and gives it.
@@ -107,6 +112,7 @@ pub async fn wait_for_status(api: &Api, plugin: &Value, what: &str, holds: impl 
 
 /// Waits until `Ready` has this reason, such as `Serving`, and gives its message.
 pub async fn wait_for_reason(api: &Api, plugin: &Value, reason: &str) -> String {
-    let status = wait_for_status(api, plugin, reason, |status| condition(status, "Ready")["reason"] == reason).await;
+    let status =
+        wait_for_status(api, plugin, reason, |status| condition(status, "Ready")["reason"] == reason).await;
     condition(&status, "Ready")["message"].as_str().unwrap_or_default().to_owned()
 }

@@ -15,6 +15,12 @@ use crate::{Cli, compile_cache, plugin_path};
 #[derive(Clone)]
 pub struct Wasm(Vec<u8>);
 
+impl From<Vec<u8>> for Wasm {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+}
+
 impl Wasm {
     /// A guest as it was built. See [`plugin_path`].
     pub fn built(name: &str) -> Self {

@@ -67,6 +67,7 @@ impl Supervisor {
         if std::mem::replace(&mut self.saved.attempt, spec.rollout.attempt) != spec.rollout.attempt {
             self.saved.rejected.clear();
         }
+        self.network.confine(spec.grants.reach());
         self.spec = spec;
     }
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 const GROUP: &str = "test.capstan.dev";
 
-/// The variants `wider`, `narrower` and `moved` change the CRDs. `replacing` replaces a Lease.
+/// The variants `wider`, `narrower` and `moved` change the CRDs. `replacing` replaces a Lease, and
+/// `greedy` asks for Capstan's own kinds.
 pub fn manifest(variant: &str) -> Value {
     let rule = |group: &str, resources: Value, verbs: Value| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
@@ -17,15 +18,17 @@ pub fn manifest(variant: &str) -> Value {
     let strict = json!({"type": "object", "properties": fields});
     let version = if variant == "moved" { "v2" } else { "v1" };
     let leases = if variant == "replacing" { json!([{"name": "scripted-in-go"}]) } else { json!([]) };
+    let mut rules = vec![
+        rule(GROUP, json!(["*"]), json!(["*"])),
+        rule("", json!(["configmaps", "secrets", "pods", "pods/eviction", "namespaces"]), json!(["*"])),
+        rule("", json!(["events"]), json!(["create"])),
+    ];
+    rules.extend((variant == "greedy").then(|| rule("capstan.dev", json!(["*"]), json!(["*"]))));
     json!({
         "name": "scripted",
         "version": format!("1.0.0+{variant}"),
         "controllers": [{"name": "script", "apiVersion": format!("{GROUP}/{version}"), "kind": "Script"}],
-        "access": {"kubernetes": [
-            rule(GROUP, json!(["*"]), json!(["*"])),
-            rule("", json!(["configmaps", "secrets", "pods", "pods/eviction", "namespaces"]), json!(["*"])),
-            rule("", json!(["events"]), json!(["create"])),
-        ], "workload": [
+        "access": {"kubernetes": rules, "workload": [
             rule("", json!(["nodes", "pods", "pods/eviction", "configmaps", "secrets"]), json!(["*"])),
         ]},
         "crds": [crd("Script", version, &open, &open), crd("Note", "v1", &open, &strict)],

@@ -17,10 +17,14 @@ async fn each_tenant_has_its_own_version_until_an_older_plugin_or_the_operator_s
     estate.reason(&second, "Serving").await;
     assert_eq!(estate.serving_variant(&one).await, "b");
 
-    bind_cluster_wide(&estate.api, "default", "capstan", json!([rule("test.capstan.dev", &["*"], &["*"])])).await;
+    bind_cluster_wide(&estate.api, "default", "capstan", json!([rule("test.capstan.dev", &["*"], &["*"])]))
+        .await;
     let metadata = json!({"namespace": "default", "name": "code"});
     let code = packed(&variant("a"));
-    estate.api.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": code})).await;
+    estate
+        .api
+        .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": code}))
+        .await;
     let source = json!({"configMap": {"namespace": "default", "name": "code", "key": "wasm.gz"}});
     let operators = json!({
         "apiVersion": tenancy::API_VERSION,

@@ -27,7 +27,10 @@ async fn nothing_outside_its_namespace_is_in_reach_even_if_rbac_allows_it() {
     bind_cluster_wide(&estate.api, "intruder", "capstan-plugin", json!([rule("*", &["*"], &["*"])])).await;
     let treasure = store(&estate, &victim, "treasure", "hunter2-hunter2").await;
     // Its owner reads it first, so that it is in the cache.
-    assert_eq!(estate.answers(&victim, json!([step("get", [secret("treasure")])])).await[0]["ok"]["data"], treasure["data"]);
+    assert_eq!(
+        estate.answers(&victim, json!([step("get", [secret("treasure")])])).await[0]["ok"]["data"],
+        treasure["data"]
+    );
 
     let theirs = |query: Value| with(query, json!({"namespace": "victim"}));
     let all = json!({"apiVersion": "v1", "kind": "Secret"});
@@ -41,7 +44,10 @@ async fn nothing_outside_its_namespace_is_in_reach_even_if_rbac_allows_it() {
         step("list", [theirs(all.clone())]),
         step("list", [with(all, json!({"namespace": "*"}))]),
         step("acquire", [with(lock("a"), json!({"holder": theirs(secret("treasure"))}))]),
-        step("send", [json!({"method": "GET", "url": format!("https://127.0.0.1:{granted_port}/"), "tls": identity})]),
+        step(
+            "send",
+            [json!({"method": "GET", "url": format!("https://127.0.0.1:{granted_port}/"), "tls": identity})],
+        ),
         nodes_in(json!({"secret": "treasure", "namespace": "victim"})),
         step("get", [json!({"apiVersion": "v1", "kind": "Namespace", "name": "victim"})]),
         step("get", [own_plugin.clone()]),
@@ -108,17 +114,28 @@ async fn its_service_account_s_rights_apply_to_the_cache_too_and_can_be_revoked(
     store(&estate, &tenant, "key", "hunter2-hunter2").await;
     estate.api.create(tenant.named(TEST_API, "Note", "private")).await;
     let list = step("list", [json!({"apiVersion": "v1", "kind": "Secret"})]);
-    let reads = json!([step("get", [secret("key")]), list, step("get", [note("private")]), step("get", [config_map("scripted")])]);
+    let reads = json!([
+        step("get", [secret("key")]),
+        list,
+        step("get", [note("private")]),
+        step("get", [config_map("scripted")])
+    ]);
     let answers = estate.answers(&tenant, reads).await;
     assert_eq!(answers[0]["ok"]["metadata"]["name"], "key");
-    assert_eq!([&answers[1]["code"], &answers[2]["code"], &answers[3]["code"]], ["forbidden"; 3], "{answers}");
+    assert_eq!(
+        [&answers[1]["code"], &answers[2]["code"], &answers[3]["code"]],
+        ["forbidden"; 3],
+        "{answers}"
+    );
 
     // The host itself may create ConfigMaps.
-    let failed = estate.run(&tenant, json!([step("create", [new_config_map("new")])])).await["failedWrite"].take();
+    let failed =
+        estate.run(&tenant, json!([step("create", [new_config_map("new")])])).await["failedWrite"].take();
     assert!(failed["error"]["message"].as_str().unwrap().contains("team:capstan-plugin"), "{failed}");
 
     tenant.set_rules(json!([scripts])).await;
-    let again = json!({"steps": [step("get", [secret("key")])], "result": {"outcome": "again", "afterMs": 1000}});
+    let again =
+        json!({"steps": [step("get", [secret("key")])], "result": {"outcome": "again", "afterMs": 1000}});
     let script = estate.script(&tenant, again).await;
     eventually("the right to end", async || {
         answers_in(&estate.api.refresh(&script).await["status"])[0]["code"] == "forbidden"

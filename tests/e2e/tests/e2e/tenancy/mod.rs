@@ -115,7 +115,8 @@ fn admin_kubeconfig(plane: &ControlPlane) -> Value {
 async fn bind_cluster_wide(api: &Api, namespace: &str, account: &str, rules: Value) {
     let (group, name) = ("rbac.authorization.k8s.io", format!("test-{}", fastrand::u32(..)));
     let (version, metadata) = (format!("{group}/v1"), json!({"name": name}));
-    api.create(json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules})).await;
+    api.create(json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}))
+        .await;
     api.create(json!({
         "apiVersion": version,
         "kind": "ClusterRoleBinding",

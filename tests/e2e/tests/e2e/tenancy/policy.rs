@@ -30,11 +30,18 @@ async fn a_plugin_runs_only_while_a_valid_policy_selects_its_namespace() {
 #[tokio::test]
 async fn the_ceilings_hold_and_the_status_says_what_they_withhold() {
     let estate = Estate::new().await;
-    let kinds = json!([rule("test.capstan.dev", &["*"], &["*"]), rule("", &["configmaps", "events"], &["*"])]);
+    let kinds =
+        json!([rule("test.capstan.dev", &["*"], &["*"]), rule("", &["configmaps", "events"], &["*"])]);
     let policy = estate.allow(json!({"grants": {"kubernetes": kinds}, "limits": {"memory": "32Mi"}})).await;
-    let (tenant, plugin) = estate.tenant("team", &variant("wider"), json!({"limits": {"memory": "1Gi"}})).await;
-    let answers = estate.answers(&tenant, json!([step("get", [secret("a")]), step("create", [new_config_map("made")])])).await;
-    assert!(answers[0]["message"].as_str().unwrap().ends_with("the PluginPolicy's grants.kubernetes"), "{answers}");
+    let (tenant, plugin) =
+        estate.tenant("team", &variant("wider"), json!({"limits": {"memory": "1Gi"}})).await;
+    let answers = estate
+        .answers(&tenant, json!([step("get", [secret("a")]), step("create", [new_config_map("made")])]))
+        .await;
+    assert!(
+        answers[0]["message"].as_str().unwrap().ends_with("the PluginPolicy's grants.kubernetes"),
+        "{answers}"
+    );
     assert!(estate.api.get("v1", "ConfigMap", "team", "made").await.is_some());
 
     let status = estate.status(&plugin, "a version", |status| status["state"] == "serving").await;
@@ -49,7 +56,10 @@ async fn the_ceilings_hold_and_the_status_says_what_they_withhold() {
     estate.host.wait_for_log("the limit", |line| line.field("error").contains("limits.memory (32")).await;
 
     // This variant's manifest adds a field to the CRD of Notes.
-    let crd = estate.api.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "notes.test.capstan.dev").await;
+    let crd = estate
+        .api
+        .get("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "notes.test.capstan.dev")
+        .await;
     assert_eq!(crd.unwrap()["metadata"]["generation"], 1);
     assert!(!estate.host.logs().iter().any(|line| line.field("crd") == "notes.test.capstan.dev"));
 

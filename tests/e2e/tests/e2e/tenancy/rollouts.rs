@@ -41,7 +41,12 @@ async fn a_rejection_the_last_good_version_and_a_suspension_survive_a_new_pod() 
     estate.script(&tenant, json!({"steps": (["x", "y"].map(|it| step("delete", [config_map(it)])))})).await;
     assert!(estate.reason(&plugin, "Suspended").await.contains("limits.deletions"));
     estate.replace_host().await;
-    estate.host.wait_for_status("team/scripted", "the brake", |it| it["state"] == "serving" && it["suspended"].is_string()).await;
+    estate
+        .host
+        .wait_for_status("team/scripted", "the brake", |it| {
+            it["state"] == "serving" && it["suspended"].is_string()
+        })
+        .await;
     assert!(estate.api.get("v1", "ConfigMap", "team", "y").await.is_some());
 }
 
@@ -55,7 +60,8 @@ async fn a_version_that_asks_for_more_is_held_and_every_mode_works() {
     let edit = async |rollout: Value| estate.api.patch(&plugin, json!({"spec": {"rollout": rollout}})).await;
     let in_state = async |state: &str, wasm: &Wasm| {
         let role = if state == "serving" { "/lastGoodDigest" } else { "/candidate/digest" };
-        let holds = |status: &Value| status["state"] == state && status.pointer(role) == Some(&json!(wasm.digest()));
+        let holds =
+            |status: &Value| status["state"] == state && status.pointer(role) == Some(&json!(wasm.digest()));
         estate.status(&plugin, state, holds).await
     };
 
@@ -94,7 +100,8 @@ async fn a_standby_takes_over_with_what_the_leader_has_rejected() {
     api.create(tenancy::policy("teams", json!({}))).await;
     let standby = replica().await;
     let tenant = Tenant::create(api, "team", json!([rule("*", &["*"], &["*"])])).await;
-    let plugin = tenant.install("scripted", packed(&variant("a")), json!({"rollout": {"mode": "immediate"}})).await;
+    let plugin =
+        tenant.install("scripted", packed(&variant("a")), json!({"rollout": {"mode": "immediate"}})).await;
     tenancy::wait_for_reason(api, &plugin, "Serving").await;
 
     // Only real passes can reject it, and the standby runs none.
