@@ -40,6 +40,11 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// One line on standard error. Unlike `eprintln!`, it does not panic if nobody is reading.
+pub fn complain(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", plain(line));
+}
+
 /// Text from a plugin or a cluster, on one line and unable to move the reader's cursor.
 pub fn plain(text: &str) -> String {
     text.replace('\n', " ").replace(char::is_control, "\u{fffd}")
