@@ -21,7 +21,6 @@
 
 mod api;
 mod artifacts;
-mod assets;
 mod background;
 mod cli;
 mod cluster_api;
@@ -29,6 +28,8 @@ mod control_plane;
 pub mod fixtures;
 mod host;
 mod kubeconfig;
+#[path = "../../../host/src/local/mod.rs"]
+mod local;
 pub mod lxd;
 mod process;
 mod proxy;
@@ -41,8 +42,9 @@ pub use api::{Api, Rejected};
 pub use artifacts::{capstan_binary, compile_cache, plugin_path};
 pub use cli::{Cli, Printed};
 pub use cluster_api::{Core, StandIn};
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, etcd_program};
 pub use host::{Host, HostBuilder, LogLine};
+pub use process::{Process, Scratch, free_port};
 pub use proxy::{Proxy, Request};
 pub use wait::{Outcome, eventually};
 pub use wasm::Wasm;

@@ -1,10 +1,8 @@
 //! Waiting for a condition, without guessing how long it takes.
 
 use std::panic::Location;
-use std::time::{Duration, Instant};
 
-/// Only a failing test waits this long, so it allows for a heavily loaded machine.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(180);
+pub(crate) use crate::local::pace::{DEADLINE, Pace};
 
 /// What a check answers: `true` or `Some(value)` once the wait is over.
 pub trait Outcome {
@@ -41,24 +39,5 @@ pub fn eventually<O: Outcome>(
             }
             assert!(pace.next().await, "waited {DEADLINE:?} in vain for {} (at {caller})", what.as_ref());
         }
-    }
-}
-
-/// The pauses between polls: short at first, then long enough not to starve what is awaited.
-pub(crate) struct Pace(Instant);
-
-impl Pace {
-    pub fn new() -> Self {
-        Self(Instant::now())
-    }
-
-    /// Sleeps until the next poll, or answers false if the deadline has passed.
-    pub async fn next(&mut self) -> bool {
-        let waited = self.0.elapsed();
-        if waited > DEADLINE {
-            return false;
-        }
-        tokio::time::sleep((waited / 4).clamp(Duration::from_millis(5), Duration::from_millis(200))).await;
-        true
     }
 }

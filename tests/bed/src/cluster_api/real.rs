@@ -44,7 +44,7 @@ impl RealCore {
 
     pub async fn start(&self, plane: &ControlPlane, namespace: &str) -> Result<Manager> {
         let scratch = Scratch::new()?;
-        let credentials = &plane.credentials;
+        let credentials = &plane.local.credentials;
         let kubeconfig =
             scratch.write("kubeconfig", credentials.endpoint.kubeconfig(&credentials.admin_token))?;
         let webhook_port = free_port()?;
@@ -55,7 +55,7 @@ impl RealCore {
             .args(["--namespace", namespace, "--health-addr=0", "--diagnostics-address=0"])
             // No webhook is registered, but the manager does not start without serving them.
             .args(["--webhook-port", &webhook_port.to_string(), "--webhook-cert-dir"])
-            .arg(plane.scratch.path());
+            .arg(plane.local.scratch.path());
         let mut process = scratch.spawn_logged(&mut command, LOG)?;
 
         let mut pace = Pace::new();

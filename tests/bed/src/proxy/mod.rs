@@ -96,10 +96,11 @@ impl Proxy {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
-        let upstream = &plane.credentials.endpoint;
+        let upstream = &plane.local.credentials.endpoint;
         let endpoint = Endpoint { url: url.clone(), ..upstream.clone() };
         let scratch = Scratch::new()?;
-        let kubeconfig = scratch.write("kubeconfig", endpoint.kubeconfig(&plane.credentials.host_token))?;
+        let kubeconfig =
+            scratch.write("kubeconfig", endpoint.kubeconfig(&plane.local.credentials.host_token))?;
         let shared = Arc::new(Shared {
             upstream: upstream.client()?,
             switches: watch::Sender::default(),

@@ -1,14 +1,37 @@
 //! The throwaway keys and tokens of one control plane.
 
 use anyhow::{Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
 
-use crate::kubeconfig::Endpoint;
-use crate::process::Scratch;
+use super::process::Scratch;
 
-/// The user in [`ControlPlane::kubeconfig`](super::ControlPlane::kubeconfig). Tests act as
-/// another, so that the audit log tells the two apart.
+/// A host's user. People and tests act as another, so that an audit log tells the two apart.
 pub const HOST_USER: &str = "host";
+
+/// How a program reaches an API server.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: String,
+    pub ca_pem: String,
+    pub ca_der: Vec<u8>,
+}
+
+impl Endpoint {
+    pub fn kubeconfig(&self, token: &str) -> String {
+        let ca = BASE64_STANDARD.encode(&self.ca_pem);
+        let document = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "capstan",
+            "clusters": [{"name": "capstan", "cluster": {"server": self.url, "certificate-authority-data": ca}}],
+            "users": [{"name": "capstan", "user": {"token": token}}],
+            "contexts": [{"name": "capstan", "context": {"cluster": "capstan", "user": "capstan"}}],
+        });
+        format!("{document:#}\n")
+    }
+}
 
 pub struct Credentials {
     pub endpoint: Endpoint,
@@ -21,8 +44,10 @@ impl Credentials {
     pub fn generate(scratch: &Scratch, port: u16) -> Result<Self> {
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        ca.distinguished_name.push(DnType::CommonName, "capstan-testbed-ca");
+        ca.distinguished_name.push(DnType::CommonName, "capstan-local-ca");
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        scratch.write("ca.crt", ca.pem())?;
+        scratch.write("ca.key", ca.key().serialize_pem())?;
 
         let key = KeyPair::generate()?;
         let serving = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &ca)?;

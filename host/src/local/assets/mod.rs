@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use self::package::Package;
-use crate::artifacts::from_env;
 
 /// conda-forge. `CAPSTAN_CONDA_CHANNEL` names a mirror; the checksums hold for it too.
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge";
@@ -39,9 +38,9 @@ pub struct Assets {
 }
 
 impl Assets {
-    /// Takes them from `KUBEBUILDER_ASSETS`, or else from the user's cache, which it fills.
-    pub fn find() -> Result<Self> {
-        if let Some(folder) = from_env("KUBEBUILDER_ASSETS") {
+    /// Takes them from the folder that `KUBEBUILDER_ASSETS` names, or else from the user's cache, which it fills.
+    pub fn find(own_folder: Option<PathBuf>) -> Result<Self> {
+        if let Some(folder) = own_folder {
             return Self::in_folder(&folder);
         }
         let [etcd, api_server] = pinned(consts::OS, consts::ARCH)?;
