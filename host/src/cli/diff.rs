@@ -32,8 +32,8 @@ impl Diff {
         let report =
             preview(api, self.scope.into(), &loaded.version, &loaded.policy, self.ignore_status).await?;
         if report.equal == 0 && report.findings.is_empty() {
-            eprintln!(
-                "warning: found no object to reconcile; check the cluster, --namespace and --watch-filter"
+            output::complain(
+                "warning: found no object to reconcile; check the cluster, --namespace and --watch-filter",
             );
         }
         self.output.print(&report, output::report)?;

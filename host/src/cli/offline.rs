@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::args::SandboxArgs;
 use super::output::{OutputArgs, complain, plain, sections};
 use crate::model::{Failure, check_namespace, title};
-use crate::offline::{Files, Mistakes, Options, Stage, Standing, Transcript, Write};
+use crate::offline::{Call, Files, Mistakes, Options, Stage, Standing, Transcript, Write};
 use crate::telemetry::{self, LogFormat};
 
 const MOST_MISTAKES: usize = 20;
@@ -29,10 +29,13 @@ pub struct Try {
     /// The cluster's objects: a YAML or JSON file, a folder of them, or - for standard input
     #[arg(short, long = "filename", value_name = "PATH", required = true)]
     files: Vec<PathBuf>,
+    /// Scripted answers to HTTP and SSH calls, and the objects of workload clusters
+    #[arg(long, value_name = "PATH")]
+    answers: Option<PathBuf>,
     /// The namespace of objects that state none
     #[arg(short, long, default_value = "default", value_parser = namespace)]
     namespace: String,
-    /// Print the values of Secrets
+    /// Print the values of Secrets, and the bodies of calls
     #[arg(long)]
     show_secrets: bool,
     /// Give up on an object that is not quiet after this many passes
@@ -50,7 +53,7 @@ fn namespace(text: &str) -> Result<String, Failure> {
 
 impl Try {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let files = match Files::read(&self.files) {
+        let files = match Files::read(&self.files, self.answers.as_deref()) {
             Ok(files) => files,
             Err(mistakes) => return Ok(refuse(&mistakes)),
         };
@@ -91,10 +94,8 @@ fn name_of(object: &Standing) -> String {
 }
 
 fn as_text(transcript: &Transcript) -> String {
-    let calls = transcript.calls.iter().map(|it| {
-        (it.pass, &it.by, format!("  {}\n    -> {}\n", plain(&it.step.call), plain(&it.step.answer)))
-    });
-    let writes = transcript.writes.iter().map(|it| (it.pass, &it.by, describe(&it.step)));
+    let calls = transcript.calls.iter().map(|it| (it.pass, &it.by, describe_call(&it.step)));
+    let writes = transcript.writes.iter().map(|it| (it.pass, &it.by, describe_write(&it.step)));
     let mut passes = BTreeMap::new();
     for (pass, by, text) in calls.chain(writes) {
         *passes.entry(pass).or_insert_with(|| format!("Pass {pass}, for {}\n", plain(by))) += &text;
@@ -104,13 +105,28 @@ fn as_text(transcript: &Transcript) -> String {
     passes.into_values().chain(nothing).chain(standings).collect::<Vec<_>>().join("\n")
 }
 
-fn describe(write: &Write) -> String {
+fn describe_call(call: &Call) -> String {
+    let lines = |text: &Option<String>| text.iter().flat_map(|text| text.lines()).map(untabbed).collect();
+    let facts = [
+        ("query", lines(&call.query)),
+        ("command", lines(&call.command)),
+        ("body", lines(&call.body)),
+        ("answer", vec![call.answer.clone()]),
+    ];
+    format!("  {}\n{}", plain(&call.call), sections("    ", facts))
+}
+
+fn untabbed(line: &str) -> String {
+    line.replace('\t', "    ")
+}
+
+fn describe_write(write: &Write) -> String {
     let target = title(&write.kind, Some(&write.namespace), &write.name, "");
     let cluster = write.cluster.as_ref().map(|secret| format!(" in {secret}")).unwrap_or_default();
     let refusal = write.error.as_ref().map(|error| format!(" was refused: {error}")).unwrap_or_default();
     let heading = plain(&format!("  {} {target}{cluster}{refusal}", write.operation));
     let yaml = readable(write).and_then(|body| serde_saphyr::to_string(&body).ok()).unwrap_or_default();
-    let lines = yaml.lines().map(|line| format!("    {}", plain(&line.replace('\t', "    "))));
+    let lines = yaml.lines().map(|line| format!("    {}", plain(&untabbed(line))));
     [heading].into_iter().chain(lines).map(|line| line.trim_end().to_owned() + "\n").collect()
 }
 

@@ -14,7 +14,7 @@ use super::budget::Budget;
 use super::definitions::Definitions;
 use super::locks::Turnstiles;
 use super::source::Source;
-use crate::model::{Change, Key, Kind};
+use crate::model::{Change, Failure, Key, Kind};
 
 const BODY_BYTES: usize = 16 << 20;
 const FETCH_LANES: usize = 64;
@@ -70,12 +70,16 @@ impl Shared {
     }
 }
 
+/// Under `capstan try`, gives the client for the kubeconfig in a Secret, so that nothing is dialled.
+pub type WorkloadStandIns = Box<dyn Fn(&Key) -> Result<kube::Client, Failure> + Send + Sync>;
+
 pub struct Cache {
     pub(super) shared: Arc<Shared>,
     /// The host's own, which the operator's plugins use.
     pub(super) account: Arc<Account>,
     pub(super) definitions: Definitions,
     pub(super) turnstiles: Turnstiles,
+    pub workload_stand_ins: Option<WorkloadStandIns>,
     watches: Mutex<HashMap<Kind, Weak<Watch>>>,
 }
 
@@ -87,7 +91,14 @@ impl Cache {
         crds.start();
         let watches = Mutex::new(HashMap::from([(Kind::crd(), Arc::downgrade(&crds))]));
         let definitions = Definitions::new(crds, account.clone());
-        Self { shared, account, definitions, turnstiles: Turnstiles::default(), watches }
+        Self {
+            shared,
+            account,
+            definitions,
+            turnstiles: Turnstiles::default(),
+            workload_stand_ins: None,
+            watches,
+        }
     }
 
     /// Asks the API server, whatever a watch last knew.

@@ -40,7 +40,7 @@ mod writer;
 
 pub use api::Api;
 pub use brake::Brake;
-pub use cache::{Cache, Listener, Watch};
+pub use cache::{Cache, Listener, Watch, WorkloadStandIns};
 pub use client::{Mandate, PassClient, PluginClient};
 pub use install::{install_crds, with_clusterctl_label};
 pub use lease::{Election, LeaseTerms};

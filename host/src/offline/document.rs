@@ -8,6 +8,8 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Vis
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
+use super::schema::conform;
+
 const DEEPEST: usize = 64;
 const MOST_VALUES: usize = 1_000_000;
 
@@ -60,12 +62,28 @@ impl Document {
 
     /// `FILE:LINE` of a part, or of what is nearest to it if it is absent.
     pub fn place(&self, path: &[impl AsRef<str>]) -> String {
+        format!("{}:{}", self.file, self.line_of(path))
+    }
+
+    fn line_of(&self, path: &[impl AsRef<str>]) -> u64 {
         let mut lines = &self.lines;
         for step in path {
             let Some(part) = lines.parts.get(step.as_ref()) else { break };
             lines = part;
         }
-        format!("{}:{}", self.file, self.offset + lines.line)
+        self.offset + lines.line
+    }
+
+    pub fn mistake(&self, path: &[impl AsRef<str>], words: &str) -> String {
+        format!("{}: {words}", self.place(path))
+    }
+
+    /// Fills in defaults, or gives the mistakes in the order of their lines.
+    pub fn conform(&mut self, schema: &Value) -> Result<(), Vec<String>> {
+        let mut flaws = conform(schema, &mut self.value);
+        flaws.sort_by_key(|flaw| self.line_of(&flaw.path));
+        let mistakes: Vec<_> = flaws.iter().map(|flaw| self.mistake(&flaw.path, &flaw.words)).collect();
+        if mistakes.is_empty() { Ok(()) } else { Err(mistakes) }
     }
 
     /// Takes out a member. An absent one is null.

@@ -58,7 +58,7 @@ struct Intake<'a> {
 
 impl Intake<'_> {
     fn refuse(&mut self, document: &Document, path: &[impl AsRef<str>], words: impl AsRef<str>) {
-        self.mistakes.push(format!("{}: {}", document.place(path), words.as_ref()));
+        self.mistakes.push(document.mistake(path, words.as_ref()));
     }
 
     /// Opens lists, and keeps what has an API version and a kind.
@@ -66,7 +66,7 @@ impl Intake<'_> {
         if document.value.is_array() {
             return document.into_items().into_iter().for_each(|item| self.unlist(item, objects));
         }
-        let Kind { api_version, name } = kind_of(&document.value);
+        let Kind { api_version, name, .. } = kind_of(&document.value);
         let is_list = |kind: &&str| kind.is_empty() || document.value.get("items").is_some();
         if let Some(item_kind) = name.strip_suffix("List").filter(is_list) {
             let items = document.take("items");
@@ -90,9 +90,7 @@ impl Intake<'_> {
     }
 
     fn conforms(&mut self, schema: &Value, document: &mut Document) -> bool {
-        let flaws = conform(schema, &mut document.value);
-        flaws.iter().for_each(|flaw| self.refuse(document, &flaw.path, &flaw.words));
-        flaws.is_empty()
+        document.conform(schema).map_err(|mistakes| self.mistakes.extend(mistakes)).is_ok()
     }
 
     /// A kind with no CRD is taken on trust, unless it looks like a mistake.
@@ -124,9 +122,9 @@ impl Intake<'_> {
     fn admit(&mut self, mut document: Document) {
         let kind = kind_of(&document.value);
         let Some(served) = self.kinds.get(&kind) else { return };
-        let (namespaced, flaws) = (served.namespaced, conform(&served.schema, &mut document.value));
-        if !flaws.is_empty() {
-            return flaws.iter().for_each(|flaw| self.refuse(&document, &flaw.path, &flaw.words));
+        let namespaced = served.namespaced;
+        if let Err(mistakes) = document.conform(&served.schema) {
+            return self.mistakes.extend(mistakes);
         }
         let metadata = &document.value["metadata"];
         let stated = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty());

@@ -1,45 +1,67 @@
 //! `capstan try`: the real sandbox, grants, cache and writer, on stand-ins for all that is outside.
 
+mod answers;
 mod builtin;
 mod document;
 mod files;
 mod intake;
 mod kinds;
+mod notes;
 mod schema;
 mod server;
 mod store;
 mod transcript;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::ensure;
+use serde::Deserialize;
 
+use self::answers::{Answers, Script};
 use self::document::Document;
 pub use self::intake::Mistakes;
+use self::notes::Notes;
 use self::server::Server;
 use self::store::MOST_OBJECTS;
-use self::transcript::{InPass, Step, Steps};
-pub use self::transcript::{Standing, Transcript, Write};
-use crate::cluster::Api;
-use crate::model::{Key, Kind, Manifest};
-use crate::reconcile::{Offline, Policy, Turn, Version};
+pub use self::transcript::{Call, Standing, Transcript, Write};
+use self::transcript::{Step, Steps};
+use crate::cluster::{Api, WorkloadStandIns};
+use crate::model::{Failure, Key, Manifest};
+use crate::reconcile::{Offline, Policy, Version};
 
-/// The user's files, read but not yet checked: that takes the plugin's CRDs.
+/// The user's files. The objects are not checked yet: that takes the plugin's CRDs.
 pub struct Files {
     objects: Vec<Document>,
+    script: Script,
+    workloads: Vec<Document>,
 }
 
 impl Files {
-    pub fn read(objects: &[PathBuf]) -> Result<Self, Mistakes> {
-        let objects: Result<Vec<_>, _> = objects.iter().map(|path| files::read(path)).collect();
-        Ok(Self { objects: objects.map_err(|mistake| vec![mistake])?.into_iter().flatten().collect() })
+    pub fn read(objects: &[PathBuf], answers: Option<&Path>) -> Result<Self, Mistakes> {
+        let read = |path: &Path| files::read(path).map_err(|mistake| vec![mistake]);
+        let objects: Vec<_> = objects.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+        let mut files = Self {
+            objects: objects.into_iter().flatten().collect(),
+            script: Script::default(),
+            workloads: Vec::new(),
+        };
+        for mut document in answers.map(read).transpose()?.unwrap_or_default() {
+            document.conform(&answers::schema())?;
+            files.workloads.extend(document.take("workload").into_items());
+            let script = Script::deserialize(&document.value);
+            files.script.extend(script.map_err(|error| vec![document.mistake(&[""], &error.to_string())])?);
+        }
+        Ok(files)
     }
 }
 
 pub struct Stage {
     management: Server,
+    /// By the Secret with the kubeconfig.
+    workloads: HashMap<Key, Server>,
+    answers: Arc<Answers>,
     steps: Steps,
 }
 
@@ -55,7 +77,20 @@ impl Stage {
         let named = reconciled.chain(manifest.watches.iter().map(|watch| watch.kind())).collect();
         let (store, steps) =
             (intake::cluster_of(files.objects, &manifest.crds, named, namespace)?, Steps::default());
-        Ok(Self { management: Server::new(store, None, steps.clone()), steps })
+        let mut workloads = HashMap::new();
+        for mut entry in files.workloads {
+            let store = intake::cluster_of(entry.take("objects").into_items(), &[], Vec::new(), "default")?;
+            let [namespace_stated, name] = ["namespace", "secret"].map(|member| entry.value[member].as_str());
+            let secret = Key::new(namespace_stated.unwrap_or(namespace), name.unwrap_or_default());
+            let server = Server::new(store, Some(secret.name.to_string()), steps.clone());
+            if workloads.insert(secret.clone(), server).is_some() {
+                return Err(vec![
+                    entry.mistake(&["secret"], &format!("an earlier entry is also for {secret}")),
+                ]);
+            }
+        }
+        let answers = Answers::new(files.script, steps.clone()).into();
+        Ok(Self { management: Server::new(store, None, steps.clone()), workloads, answers, steps })
     }
 
     pub async fn play(
@@ -65,7 +100,8 @@ impl Stage {
         options: Options,
     ) -> anyhow::Result<Transcript> {
         let api = Api::from_client(self.management.client(), "memory");
-        let mut offline = Offline::start(api, version, policy).await?;
+        let mut offline =
+            Offline::start(api, self.workload_stand_ins(), self.answers.clone(), version, policy).await?;
         let kinds: Vec<_> = version.kinds().map(|kind| kind.to_string()).collect();
         ensure!(
             !offline.due().is_empty(),
@@ -73,86 +109,36 @@ impl Stage {
             kinds.join(" or a ")
         );
 
-        let mut notes = Notes {
-            stage: &self,
-            options,
-            transcript: Transcript::default(),
-            objects: BTreeMap::new(),
-            passes: 0,
-        };
-        for _ in 0..notes.options.most_passes {
+        let (mut notes, mut outside) = (Notes::default(), self.state_outside());
+        for _ in 0..options.most_passes {
             // A plugin that makes more and more of its own kind is stopped early.
             if !(1..=MOST_OBJECTS).contains(&offline.due().len()) {
                 break;
             }
-            offline.round(|turn| notes.add(turn)).await?;
+            let round = offline.round(|turn| {
+                let steps = self.steps.take();
+                let has_evicted = steps
+                    .iter()
+                    .any(|step| matches!(step, Step::Write(Write { operation: "evict", error: None, .. })));
+                notes.add(turn, steps, options.shows_secrets);
+                std::mem::replace(&mut outside, self.state_outside()) != outside || has_evicted
+            });
+            round.await?;
         }
-        Ok(notes.finish(&offline))
-    }
-}
-
-/// A transcript in the making.
-struct Notes<'a> {
-    stage: &'a Stage,
-    options: Options,
-    transcript: Transcript,
-    objects: BTreeMap<(Arc<str>, Key), (Kind, Standing)>,
-    passes: usize,
-}
-
-impl Notes<'_> {
-    /// Says whether the pass changed something that wakes nobody.
-    fn add(&mut self, Turn { kind, key, note, has_failed, redactor }: Turn) -> bool {
-        self.passes += 1;
-        let (pass, by, mut has_evicted) = (self.passes, format!("{} {key}", kind.name), false);
-        for step in self.stage.steps.take() {
-            match step {
-                Step::Write(mut step) => {
-                    has_evicted |= step.operation == "evict" && step.error.is_none();
-                    if !self.options.shows_secrets {
-                        step.hide_secrets(redactor);
-                    }
-                    self.transcript.writes.push(InPass { pass, by: by.clone(), step });
-                }
-                Step::Call(mut step) => {
-                    if !self.options.shows_secrets {
-                        [step.call, step.answer] =
-                            [&step.call, &step.answer].map(|text| redactor.scrub(text));
-                    }
-                    self.transcript.calls.push(InPass { pass, by: by.clone(), step });
-                }
-            }
-        }
-        let name = (kind.qualified_name(), key.clone());
-        let standing = Standing {
-            kind: kind.name.to_string(),
-            namespace: key.namespace.to_string(),
-            name: key.name.to_string(),
-            passes: self.objects.get(&name).map_or(0, |(_, earlier)| earlier.passes) + 1,
-            result: note.result.into(),
-            failed: has_failed,
-            deleted: false,
-            waits_for: note.waits_for.into_iter().map(String::from).collect(),
-            conditions: Vec::new(),
-            still_woken_by: None,
-        };
-        self.objects.insert(name, (kind, standing));
-        has_evicted
+        Ok(notes.finish(&offline, &self.management.store.lock()))
     }
 
-    fn finish(mut self, offline: &Offline) -> Transcript {
-        let (due, store) = (BTreeMap::from_iter(offline.due()), self.stage.management.store.lock());
-        for (name, (kind, mut standing)) in self.objects {
-            match store.find(&kind, &name.1) {
-                Some(object) => {
-                    standing.conditions =
-                        object["status"]["conditions"].as_array().cloned().unwrap_or_default();
-                    standing.still_woken_by = due.get(&name).map(|cause| cause.to_string());
-                }
-                None => (standing.deleted, standing.waits_for) = (true, Vec::new()),
-            }
-            self.transcript.objects.push(standing);
-        }
-        Transcript { quiet: due.is_empty(), ..self.transcript }
+    fn workload_stand_ins(&self) -> WorkloadStandIns {
+        let workloads = self.workloads.clone();
+        Box::new(move |secret| {
+            let unscripted =
+                || Failure::unavailable(format!("`workload` in --answers has nothing for Secret {secret}"));
+            workloads.get(secret).map(Server::client).ok_or_else(unscripted)
+        })
+    }
+
+    /// Differs whenever a call or a live read might get another answer.
+    fn state_outside(&self) -> (u64, u64) {
+        (self.answers.times_left(), self.workloads.values().map(|server| server.store.lock().version).sum())
     }
 }

@@ -149,6 +149,9 @@ fn out_of_bounds(schema: &Value, value: &Value) -> Option<String> {
             let is_base64 = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok();
             return (!is_base64).then(|| "must be base64".to_owned());
         }
+        Value::String(text) if schema["format"] == "ip" => {
+            return text.parse::<std::net::IpAddr>().is_err().then(|| "must be an IP address".to_owned());
+        }
         Value::String(text) => (text.chars().count() as f64, ["minLength", "maxLength"], " characters long"),
         Value::Array(items) => (items.len() as f64, ["minItems", "maxItems"], " items long"),
         Value::Number(number) => (number.as_f64()?, ["minimum", "maximum"], ""),

@@ -227,7 +227,7 @@ fn keep_what_is_the_servers(place: Place, old: &Value, new: &mut Value) {
     ];
     let mut metadata: Value = kept.into_iter().map(|name| (name, old["metadata"][name].clone())).collect();
     metadata["name"] = (*place.key.name).into();
-    let Kind { api_version, name } = &place.served.kind;
+    let Kind { api_version, name, .. } = &place.served.kind;
     json_patch::merge(new, &json!({"apiVersion": **api_version, "kind": **name, "metadata": metadata}));
     if let Some(members) = new.as_object_mut().filter(|_| place.served.has_status) {
         members.remove("status");

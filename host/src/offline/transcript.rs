@@ -49,7 +49,15 @@ pub struct Write {
 #[derive(Serialize)]
 pub struct Call {
     pub call: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// A request's body, a command's input or a file's content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
     pub answer: String,
+    pub failed: bool,
 }
 
 /// Where an object stands after its last pass.
@@ -135,6 +143,16 @@ impl Write {
             }
         }
         scrub(&mut self.body, redactor);
+    }
+}
+
+impl Call {
+    /// A body is hidden whole: it is often a file of keys, in an encoding that the redactor cannot see through.
+    pub(super) fn hide_secrets(&mut self, redactor: &Redactor) {
+        let texts =
+            [&mut self.call, &mut self.answer].into_iter().chain(&mut self.query).chain(&mut self.command);
+        texts.for_each(|text| *text = redactor.scrub(text));
+        self.body = self.body.take().map(|_| HIDDEN.to_owned());
     }
 }
 

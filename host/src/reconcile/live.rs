@@ -9,11 +9,17 @@ use tokio::sync::{mpsc, oneshot};
 use super::chaperone::Inquiry;
 use super::recording::{Ending, Exchange, Recording};
 use super::{Policy, Version};
+use crate::access::Reach;
 use crate::cluster::PassClient;
 use crate::model::{Code, Controller, FailedWrite, Failure, Object, Redactor, Request, Shared};
-use crate::outbound::call::{Call, Secrets};
+use crate::outbound::call::{Call, Returned, Secrets};
 use crate::outbound::keys;
 use crate::sandbox::{Answer, Ask, Chance, Fault, Question, Timed, World, off_thread};
+
+/// Takes the network's place under `capstan try`.
+pub trait StandIn: Send + Sync {
+    fn answer(&self, call: &Call, body: &[u8], reach: &Reach) -> Result<Returned, Failure>;
+}
 
 pub(super) struct LiveWorld {
     /// A transfer shares it, to learn of a suspension after the pass.
@@ -24,6 +30,7 @@ pub(super) struct LiveWorld {
     chaperone: OnceLock<mpsc::Sender<Inquiry>>,
     /// The pass before its first question. Only a chaperone needs it.
     opening: OnceLock<Recording>,
+    pub stand_in: OnceLock<Arc<dyn StandIn>>,
 }
 
 /// What a pass is for.
@@ -38,7 +45,7 @@ pub(super) struct Input<'a> {
 impl LiveWorld {
     pub fn new(cluster: PassClient, policy: &Policy) -> Result<Arc<Self>, Failure> {
         let chance = Chance::fresh().ok_or_else(|| Failure::unavailable("the system gave no randomness"))?;
-        let (exchanges, chaperone, opening) = Default::default();
+        let (exchanges, chaperone, opening, stand_in) = Default::default();
         Ok(Arc::new(Self {
             cluster: cluster.into(),
             policy: policy.clone(),
@@ -46,6 +53,7 @@ impl LiveWorld {
             exchanges,
             chaperone,
             opening,
+            stand_in,
         }))
     }
 
@@ -106,6 +114,11 @@ impl LiveWorld {
         let mut secrets = Secrets::new();
         for named in call.secrets() {
             secrets.extend(self.cluster.credential(named).await?.map(|value| (named, value)));
+        }
+        if let Some(stand_in) = self.stand_in.get() {
+            return stand_in
+                .answer(call, &question.body.0, &self.cluster.begin_outside_call()?)
+                .map(Answer::Outside);
         }
         let network = match (self.cluster.begin_outside_call(), &self.policy.network) {
             (Ok(_), Some(network)) => network,

@@ -27,6 +27,7 @@ use std::sync::Arc;
 pub use account::Account;
 pub use compare::replay;
 pub use journal::{Explanation, Subject};
+pub use live::StandIn;
 pub use offline::{Offline, Turn};
 pub use preview::preview;
 pub use queue::Counts;

@@ -10,11 +10,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::journal::Note;
-use super::live::{Input, LiveWorld};
+use super::live::{Input, LiveWorld, StandIn};
 use super::recording::Ending;
 use super::wake_index::WakeIndex;
 use super::{Policy, Version, Work};
-use crate::cluster::{Api, Brake, Cache, Listener, PassClient, PluginClient};
+use crate::cluster::{Api, Brake, Cache, Listener, PassClient, PluginClient, WorkloadStandIns};
 use crate::model::{Change, Delta, FailedWrite, Failure, Footprint, Key, Kind, Outcome, Redactor};
 
 /// One pass, as it ended.
@@ -30,6 +30,7 @@ pub struct Offline<'a> {
     version: &'a Version,
     policy: &'a Policy,
     client: Arc<PluginClient>,
+    network: Arc<dyn StandIn>,
     changes: Arc<Changes>,
     index: Arc<Mutex<WakeIndex>>,
     objects: BTreeMap<(Arc<str>, Key), Standing>,
@@ -60,10 +61,17 @@ impl Listener for Changes {
 
 impl<'a> Offline<'a> {
     /// All objects that the version reconciles start out due.
-    pub async fn start(api: Api, version: &'a Version, policy: &'a Policy) -> Result<Self, Failure> {
+    pub async fn start(
+        api: Api,
+        workloads: WorkloadStandIns,
+        network: Arc<dyn StandIn>,
+        version: &'a Version,
+        policy: &'a Policy,
+    ) -> Result<Self, Failure> {
         let (changes, brake) = (Arc::<Changes>::default(), Arc::<Brake>::default());
         brake.set(false, &policy.limits);
-        let cache = Cache::new(api, Vec::new(), changes.clone());
+        let mut cache = Cache::new(api, Vec::new(), changes.clone());
+        cache.workload_stand_ins = Some(workloads);
         let client = Arc::new(PluginClient::new(cache.into(), brake, None));
         let mut objects = BTreeMap::new();
         for kind in version.kinds() {
@@ -72,7 +80,7 @@ impl<'a> Offline<'a> {
                 objects.insert((kind.qualified_name(), object.key.clone()), standing);
             }
         }
-        Ok(Self { version, policy, client, changes, index: Arc::default(), objects })
+        Ok(Self { version, policy, client, network, changes, index: Arc::default(), objects })
     }
 
     /// The objects that need a pass, by qualified kind and key, each with the reason.
@@ -108,6 +116,7 @@ impl<'a> Offline<'a> {
         let Some(object) = cluster.own_object(&controller.kind(), &work.key).await? else { return Ok(()) };
 
         let world = LiveWorld::new(cluster, self.policy)?;
+        world.stand_in.get_or_init(|| self.network.clone());
         let input = Input { controller, object, failed_write: told.clone(), afresh: false };
         let (recording, _) = world.run(self.version, input).await;
         let (mut sent, redactor) = (Vec::new(), &world.cluster.redactor);

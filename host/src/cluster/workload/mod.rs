@@ -102,7 +102,10 @@ impl PassClient {
         let unusable = |cause| Failure::invalid(format!("the kubeconfig in Secret {} {cause}", secret.key));
         let kubeconfig = Kubeconfig::parse(&text).map_err(unusable)?;
         kubeconfig.server.check(&reach)?;
-        let client = kubeconfig.client(reach.clone()).map_err(unusable)?;
+        let client = match &self.plugin.cache.workload_stand_ins {
+            Some(stand_in_for) => stand_in_for(&secret.key)?,
+            None => kubeconfig.client(reach.clone()).map_err(unusable)?,
+        };
         let allowance =
             self.plugin.tenant.as_ref().map_or_else(Allowance::of_one_cluster, |it| it.allowance.clone());
         let new = Connection::open(connection::Terms {
