@@ -32,6 +32,7 @@ mod source;
 mod store;
 mod stores;
 mod stream;
+mod survey;
 mod tenant;
 mod view;
 mod watch;
