@@ -1,6 +1,8 @@
-//! `cargo xtask`: the project's build, test, demo and benchmark commands. It has no dependencies, so
-//! that it starts at once.
+//! `cargo xtask`: the project's build, test, demo, release and benchmark commands. It has no
+//! dependencies, so that it starts at once.
 
+mod clusterctl;
+mod dist;
 mod guests;
 mod workspace;
 
@@ -19,6 +21,7 @@ Usage: cargo xtask COMMAND
   test [NAME]  Run every test, or one provider's, or those with NAME in their name
     --system   Also those that install programs and need root
   build        Make target/release/capstan and plugins/*.wasm
+  dist         Make the release archive, in target/dist
   bench        Measure swaps on a release build of the host";
 
 fn main() -> ExitCode {
@@ -26,10 +29,13 @@ fn main() -> ExitCode {
     let workspace = Workspace::find();
     let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["demo"] => demo(&workspace),
-        ["test"] => test(&workspace, None),
-        ["test", name] if !name.starts_with('-') => test(&workspace, Some(name)),
-        ["test", "--system"] => system_test(&workspace, None),
-        ["test", "--system", name] | ["test", name, "--system"] => system_test(&workspace, Some(name)),
+        ["test"] => test(&workspace, None, false),
+        ["test", name] if !name.starts_with('-') => test(&workspace, Some(name), false),
+        ["test", "--system"] => test(&workspace, None, true),
+        ["test", "--system", name] | ["test", name, "--system"] if !name.starts_with('-') => {
+            test(&workspace, Some(name), true)
+        }
+        ["dist"] => dist(&workspace),
         ["build"] => build(&workspace),
         ["bench"] => bench(&workspace),
         ["help" | "--help" | "-h"] => {
@@ -76,32 +82,43 @@ fn become_program(workspace: &Workspace, name: &str, variables: &[(&str, &Path)]
     Err(format!("could not start {}: {error}", program.display()).into())
 }
 
-fn test(workspace: &Workspace, name: Option<&str>) -> Result {
+fn test(workspace: &Workspace, name: Option<&str>, system: bool) -> Result {
     // Apart, so that no test guest's features reach the providers.
     let providers = Guest::providers(workspace)?;
     guests::build(workspace, &providers)?;
     guests::build(workspace, &Guest::for_tests(workspace)?)?;
     run(workspace.cargo("build").args(["--workspace", "--bins", "--tests"]))?;
 
-    let tests = || {
+    let tests = |selection: &[&str]| {
         let mut command = workspace.cargo("test");
-        command.args(["--workspace", "--no-fail-fast"]).args(name);
+        command.arg("--no-fail-fast").args(selection);
         command
     };
-    if let Some(name) = name {
-        if let Some(provider) = providers.iter().find(|provider| provider.name == name) {
-            // Its unit tests do not have its name in theirs.
-            run(workspace.cargo("test").args(["--package", &provider.package]))?;
-        } else if !output(tests().args(["--quiet", "--", "--list"]))?.contains(": test") {
-            return Err(format!("no provider is called {name}, and no test has that in its name").into());
-        }
+    let provider = providers.iter().find(|provider| Some(&*provider.name) == name);
+    if let (Some(name), None) = (name, provider)
+        && !output(tests(&["--workspace", name]).args(["--quiet", "--", "--list"]))?.contains(": test")
+    {
+        return Err(format!("no provider is called {name}, and no test has that in its name").into());
     }
-    run(&mut tests())
+
+    // A provider's end-to-end tests are in a module of its name, and its unit tests in its package.
+    let filter = provider.map(|provider| format!("{}::", provider.name)).or(name.map(str::to_owned));
+    let mut outcomes =
+        Vec::from_iter(provider.map(|provider| run(&mut tests(&["--package", &provider.package]))));
+    outcomes.push(run(tests(&["--workspace"]).args(&filter)));
+    if system {
+        outcomes.push(run(tests(&["--workspace", "--tests"]).args(&filter).args(["--", "--ignored"])));
+    }
+    outcomes.into_iter().collect()
 }
 
-fn system_test(workspace: &Workspace, name: Option<&str>) -> Result {
-    test(workspace, name)?;
-    run(workspace.cargo("test").args(["--workspace", "--test", "e2e", "--", "--ignored"]).args(name))
+fn dist(workspace: &Workspace) -> Result {
+    let providers = Guest::providers(workspace)?;
+    guests::build(workspace, &providers)?;
+    let host = build_release_host(workspace)?;
+    let plugins: Vec<_> = providers.iter().map(|it| (&*it.name, it.artifact(workspace))).collect();
+    println!("{}", dist::pack(&workspace.root, &host, &plugins, &workspace.target.join("dist"))?.display());
+    Ok(())
 }
 
 fn build(workspace: &Workspace) -> Result {
