@@ -1,0 +1,97 @@
+//! `deploy/`, on a real API server. No kubelet runs here, so the test starts the hosts as it would.
+
+#[path = "../../../../../xtask/src/clusterctl.rs"]
+mod clusterctl;
+
+use capstan_testbed::{Api, Cli, ControlPlane, Host, HostBuilder, Wasm, plugin_path};
+use serde_json::{Value, json};
+
+use super::manifests::*;
+use super::scrape::{Metrics, address_of, get};
+
+const HOME: &str = "capstan-system";
+
+/// A host with the Deployment's arguments and the ConfigMap's files, on free ports.
+fn replica(plane: &ControlPlane, objects: &[Value], plugins: &[&str]) -> HostBuilder {
+    let mut host = Host::builder(plane).arg(format!("--leader-elect-resource-namespace={HOME}"));
+    let container = &the("Deployment", objects)["spec"]["template"]["spec"]["containers"][0];
+    for arg in container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()) {
+        host = match arg.split_once('=') {
+            Some(("--plugins" | "--log-format", _)) => host,
+            Some((flag, _)) if flag.ends_with("-bind-address") => host.arg(format!("{flag}=127.0.0.1:0")),
+            _ if arg == "run" => host,
+            _ => host.arg(arg),
+        };
+    }
+    plugins.iter().fold(host, |host, plugin| {
+        let file = format!("{plugin}.yaml");
+        host.plugin(plugin).file(&file, the("ConfigMap", objects)["data"][&file].as_str().unwrap())
+    })
+}
+
+async fn assert_pod_is_admitted_as_restricted(api: &Api, objects: &[Value]) {
+    let spec = &the("Deployment", objects)["spec"]["template"]["spec"];
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": HOME, "name": "a"}, "spec": spec});
+    api.create(pod.clone()).await;
+    pod["metadata"]["name"] = "b".into();
+    pod["spec"]["securityContext"]["runAsNonRoot"] = false.into();
+    let refusal = format!("{:#}", api.try_create(pod).await.unwrap_err());
+    assert!(refusal.contains("violates PodSecurity \"restricted"), "{refusal}");
+}
+
+#[tokio::test]
+async fn the_roles_are_what_capstan_rbac_prints_for_the_shipped_plugins() {
+    let mut rbac = Cli::new("rbac");
+    for provider in PROVIDERS {
+        Wasm::built(provider).compiled().await;
+        rbac = rbac.arg(plugin_path(provider));
+    }
+    let is_current = documents(&rbac.text(0).await) == read("base/plugin-roles.yaml");
+    assert!(is_current, "run: capstan rbac plugins/*.wasm > deploy/base/plugin-roles.yaml");
+}
+
+#[tokio::test]
+async fn two_replicas_serve_every_plugin_as_the_deployments_account() {
+    let (plane, objects) = (ControlPlane::start().await, resources("base"));
+    let api = plane.api();
+    apply(api, &objects).await;
+    assert_pod_is_admitted_as_restricted(api, &objects).await;
+
+    let kubeconfig = kubeconfig_of(&plane, HOME, "capstan").await;
+    let start = async || replica(&plane, &objects, &PROVIDERS).kubeconfig(kubeconfig.path()).start().await;
+    let leader = start().await;
+    Metrics::reaching(&leader, "leader_election_master_status", 1.0).await;
+    let standby = start().await;
+    assert_eq!(get(&address_of(&standby, "probes").await, "/readyz").await.0, 200);
+    assert_eq!(Metrics::of(&standby).await.sum("leader_election_master_status"), Some(0.0));
+
+    for host in [leader, standby] {
+        for provider in PROVIDERS {
+            host.wait_for_controller(provider).await;
+            assert_eq!(host.status(provider).await["problem"], Value::Null);
+        }
+        form_an_etcd_cluster(api, &api.fresh_namespace().await).await;
+        let metrics = Metrics::reaching(&host, "rest_client_requests_total method=DELETE", 1.0).await;
+        assert_eq!(metrics.sum("rest_client_requests_total code=403"), None);
+        assert!(host.terminate().await.success());
+    }
+    for action in ["impersonate serviceaccounts capstan-plugin", "update leases.coordination.k8s.io other"] {
+        assert!(!may(api, "capstan-system:capstan", HOME, action).await, "{action}");
+    }
+}
+
+#[tokio::test]
+async fn the_components_for_clusterctl_are_the_same_objects_and_hold_no_crd() {
+    let mut text = clusterctl::components(&deploy().join("base"), &PROVIDERS).unwrap();
+    // clusterctl is not run, so its substitution of variables is done here.
+    text = text.replace("${CAPSTAN_IMAGE}", &format!("capstan:{}", env!("CARGO_PKG_VERSION")));
+    for provider in PROVIDERS {
+        let variable = format!("${{CAPSTAN_{}_SPEC:=null}}", provider.to_uppercase());
+        assert!(text.contains(&variable), "{variable}");
+        text = text.replace(&variable, "{}");
+    }
+    let objects = documents(&text);
+    assert_eq!(objects, resources("base"));
+    assert!(!text.contains('$') && objects.iter().all(|object| object["kind"] != "CustomResourceDefinition"));
+    assert_eq!(the("Deployment", &objects)["spec"]["template"]["spec"]["containers"][0]["name"], "manager");
+}

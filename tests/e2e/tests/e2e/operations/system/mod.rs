@@ -1,0 +1,4 @@
+//! The real promtool, kustomize and kubectl.
+
+mod kubectl;
+mod promtool;
