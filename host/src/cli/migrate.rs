@@ -51,7 +51,7 @@ impl Migrate {
                 versions.push(loaded.version);
             }
         }
-        let mut manifests: Vec<_> = versions.iter().map(|version| &version.manifest).collect();
+        let mut manifests: Vec<_> = versions.iter().map(|version| &*version.manifest).collect();
         manifests.sort_by_key(|manifest| &manifest.name);
         manifests.dedup_by_key(|manifest| &manifest.name);
         let survey = Survey::read(&Api::from_environment().await?, &manifests).await?;

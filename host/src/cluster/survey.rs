@@ -5,12 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Api;
-use super::api::{Call, decode};
+use super::call::Call;
+use super::reply::decode;
 use crate::model::{Failure, Kind};
 
 impl Api {
-    /// The objects of a kind, in all namespaces, that a field selector such as `metadata.name=a` picks.
-    pub async fn survey(&self, kind: &Kind, field_selector: &str) -> Result<Vec<Value>, Failure> {
+    /// The objects of a kind, in all namespaces, or only those of one name.
+    pub async fn survey(&self, kind: &Kind, name: Option<&str>) -> Result<Vec<Value>, Failure> {
         #[derive(Deserialize)]
         struct List {
             metadata: Value,
@@ -20,7 +21,7 @@ impl Api {
         let (resource, mut objects, mut place) = (self.discover(kind).await?, Vec::new(), String::new());
         loop {
             let call = Call::collection(Method::GET, &resource, "")
-                .parameter("fieldSelector", field_selector)
+                .selecting("metadata.name", name)
                 .parameter("limit", "50")
                 .parameter("continue", &place);
             let list: List = decode(&self.send(call).await?)?;

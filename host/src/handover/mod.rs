@@ -65,7 +65,7 @@ impl Draft {
 
 impl Survey {
     pub async fn read(api: &Api, manifests: &[&Manifest]) -> Result<Self, Failure> {
-        let all = async |api_version, kind| api.survey(&Kind::new(api_version, kind), "").await;
+        let all = async |api_version, kind| api.survey(&Kind::new(api_version, kind), None).await;
         let mut webhooks = Vec::new();
         for (kind, resource) in [
             ("MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
@@ -80,9 +80,9 @@ impl Survey {
         names.dedup();
         let (lease, mut leases) = (Kind::new("coordination.k8s.io/v1", "Lease"), Vec::new());
         for name in names {
-            leases.extend(api.survey(&lease, &format!("metadata.name={name}")).await?);
+            leases.extend(api.survey(&lease, Some(name)).await?);
         }
-        let crds = api.survey(&Kind::crd(), "").await?;
+        let crds = api.survey(&Kind::crd(), None).await?;
         Ok(Self { crds, webhooks, leases, deployments: all("apps/v1", "Deployment").await? })
     }
 

@@ -3,12 +3,17 @@
 #[path = "../../../../../xtask/src/clusterctl.rs"]
 mod clusterctl;
 
-use capstan_testbed::{Api, Cli, ControlPlane, Host, HostBuilder, Wasm, plugin_path};
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use capstan_testbed::{Api, Cli, ControlPlane, Host, HostBuilder, Wasm, eventually, fixtures, plugin_path};
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use super::manifests::*;
 use super::scrape::{Metrics, address_of, get};
 
+const OWN_API: &str = "capstan.dev/v1alpha1";
 const HOME: &str = "capstan-system";
 
 /// A host with the Deployment's arguments and the ConfigMap's files, on free ports.
@@ -77,6 +82,56 @@ async fn two_replicas_serve_every_plugin_as_the_deployments_account() {
     }
     for action in ["impersonate serviceaccounts capstan-plugin", "update leases.coordination.k8s.io other"] {
         assert!(!may(api, "capstan-system:capstan", HOME, action).await, "{action}");
+    }
+}
+
+#[tokio::test]
+async fn the_tenancy_components_crds_are_the_hosts() {
+    let is_current = documents(&Cli::new("crds").text(0).await) == read("tenancy/crds.yaml");
+    assert!(is_current, "run: capstan crds > deploy/tenancy/crds.yaml");
+}
+
+#[tokio::test]
+async fn with_the_tenancy_component_a_tenant_runs_its_plugin_with_the_printed_roles() {
+    let plane = ControlPlane::start().await;
+    let (api, mut objects) = (plane.api(), [resources("base"), resources("tenancy")].concat());
+    // As for a plugin that does not ship with the host.
+    objects.retain(|object| !fixtures::name(object).starts_with("capstan:plugin:"));
+    let (tenant, wasm) = (api.fresh_namespace().await, Wasm::built("etcdadm").compiled().await);
+    let print = |command| Cli::new(command).arg(plugin_path("etcdadm"));
+    for command in
+        [print("crds"), print("rbac").arg("--cache-only"), print("rbac").option("--tenant", &tenant)]
+    {
+        objects.extend(documents(&command.text(0).await));
+    }
+    apply(api, &objects).await;
+
+    let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packed.write_all(wasm.bytes()).unwrap();
+    let mut code = fixtures::config_map(&tenant, "code", json!({}));
+    code["binaryData"] = json!({"p.wasm.gz": BASE64_STANDARD.encode(packed.finish().unwrap())});
+    api.create(code).await;
+    let create = async |kind: &str, metadata: Value, spec: Value| {
+        api.wait_until_served(OWN_API, kind).await;
+        api.create(json!({"apiVersion": OWN_API, "kind": kind, "metadata": metadata, "spec": spec})).await
+    };
+    let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let policy = json!({"namespaceSelector": {}, "grants": {"kubernetes": everything}});
+    create("PluginPolicy", json!({"name": "all"}), policy).await;
+    let source = json!({"source": {"configMap": {"name": "code", "key": "p.wasm.gz"}}});
+    let plugin = create("Plugin", json!({"namespace": tenant, "name": "members"}), source).await;
+
+    let kubeconfig = kubeconfig_of(&plane, HOME, "capstan").await;
+    let host = replica(&plane, &objects, &[]).arg("--tenants").kubeconfig(kubeconfig.path()).start().await;
+    eventually("the Plugin to be ready", async || {
+        fixtures::condition(&api.refresh(&plugin).await, "Ready").is_some_and(|it| it["status"] == "True")
+    })
+    .await;
+    form_an_etcd_cluster(api, &tenant).await;
+    let metrics = Metrics::reaching(&host, "rest_client_requests_total method=DELETE", 1.0).await;
+    assert_eq!(metrics.sum("rest_client_requests_total code=403"), None);
+    for action in ["impersonate serviceaccounts default", "create secrets"] {
+        assert!(!may(api, "capstan-system:capstan", &tenant, action).await, "{action}");
     }
 }
 

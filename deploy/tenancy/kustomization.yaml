@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- crds.yaml
+- role.yaml
+patches:
+- target: {kind: Deployment, name: capstan}
+  patch: |
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tenants}
