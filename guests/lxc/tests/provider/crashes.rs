@@ -1,0 +1,148 @@
+//! The host dies after each outside call and each write, in turn.
+
+use std::time::Duration;
+
+use capstan_sdk::Timestamp;
+use serde_json::{Value, json};
+
+use crate::deletion::{assert_all_gone, delete_everything};
+use crate::fixture::*;
+use crate::node::{tainted_node, workload};
+
+/// Long enough for an undisturbed run, and short of the first poll.
+const WINDOW: Duration = Duration::from_secs(30);
+
+type Scenario = fn() -> World;
+
+fn haproxy_with_a_profile() -> World {
+    let mut world = World::with_haproxy();
+    workload(&mut world).put(tainted_node("cp"));
+    world.set(json!({"nodePatch": true, "clusterProfile": true}));
+    world.add("cp", json!({}));
+    world
+}
+
+fn kind_on_ovn() -> World {
+    let mut world = World::with_ovn();
+    world
+        .daemon()
+        .image
+        .insert("/usr/local/bin/entrypoint".into(), crate::mock::File::new(">/etc/resolv.conf"));
+    world.add("cp", json!({"instanceType": "kind"}));
+    world
+}
+
+fn finished(mut world: World) -> World {
+    world.run();
+    world
+}
+
+fn scaling_down() -> World {
+    let mut world = finished(haproxy_with_a_profile());
+    world.host.delete("LXCMachine", "cp");
+    world
+}
+
+fn tearing_down(scenario: Scenario) -> World {
+    let mut world = finished(scenario());
+    delete_everything(&mut world);
+    world
+}
+
+/// The object whose pass comes next, or none at the window's end.
+fn next_due(world: &mut World, end: Timestamp) -> Option<(String, String)> {
+    while world.host.now() < end {
+        match world.host.due().into_iter().next() {
+            Some(object) => return Some(object),
+            None => world.host.advance(Duration::from_secs(1)),
+        }
+    }
+    None
+}
+
+/// Runs this many passes at most, and gives the number of calls and writes of each.
+fn run_passes(world: &mut World, end: Timestamp, most: usize) -> Vec<usize> {
+    let run = || {
+        let (kind, name) = next_due(world, end)?;
+        let pass = world.host.reconcile(&kind, &name);
+        Some(pass.calls.len() + pass.writes.len())
+    };
+    std::iter::from_fn(run).take(most).collect()
+}
+
+fn end_state(world: &World) -> Value {
+    fn strip(value: &mut Value) {
+        if let Some(members) = value.as_object_mut() {
+            members.retain(|key, _| !["resourceVersion", "lastTransitionTime"].contains(&key.as_str()));
+            members.values_mut().for_each(strip);
+        } else if let Some(items) = value.as_array_mut() {
+            items.iter_mut().for_each(strip);
+            items.sort_by_key(Value::to_string);
+        }
+    }
+    let nodes = world.host.workload("demo-kubeconfig");
+    let objects = ["LXCCluster", "LXCMachine", "Secret"].map(|kind| world.host.list(kind));
+    let mut objects = json!([objects, nodes.list("Node")]);
+    strip(&mut objects);
+    json!([objects, world.daemon().state()])
+}
+
+/// A world for each step of each pass, in which the host died after that step.
+fn crashed(scenario: Scenario) -> impl Iterator<Item = (String, World)> {
+    let mut undisturbed = scenario();
+    let end = undisturbed.host.now() + WINDOW;
+    let lengths = run_passes(&mut undisturbed, end, usize::MAX).into_iter().enumerate();
+    let points: Vec<_> =
+        lengths.flat_map(|(pass, length)| (1..=length).map(move |step| (pass, step))).collect();
+    assert!(points.len() > 10, "the scenario does next to nothing");
+    points.into_iter().map(move |(pass, step)| {
+        let mut world = scenario();
+        run_passes(&mut world, end, pass);
+        let (kind, name) = next_due(&mut world, end).unwrap();
+        world.host.reconcile_and_crash(&kind, &name, step);
+        (format!("step {step} of pass {pass}, over {name}"), world)
+    })
+}
+
+fn assert_every_crash_is_made_up_for(scenario: Scenario) {
+    let undisturbed = finished(scenario());
+    for (point, world) in crashed(scenario) {
+        let mut world = finished(world);
+        assert_eq!(end_state(&world), end_state(&undisturbed), "after {point}");
+        assert_eq!(world.daemon().count("POST /instances"), undisturbed.daemon().count("POST /instances"));
+        world.daemon().changes.clear();
+        assert_eq!(writes(&world.run_for(120)), NOTHING, "after {point}");
+        assert_eq!(world.daemon().changes, NOTHING, "after {point}");
+    }
+}
+
+#[test]
+fn provisioning_ends_as_if_undisturbed() {
+    for scenario in [haproxy_with_a_profile, kind_on_ovn] {
+        assert_eq!(finished(scenario()).says("cp", "Ready"), "True");
+        assert_every_crash_is_made_up_for(scenario);
+    }
+}
+
+#[test]
+fn scaling_down_ends_as_if_undisturbed() {
+    assert_every_crash_is_made_up_for(scaling_down);
+}
+
+#[test]
+fn tearing_down_leaves_nothing() {
+    let scenarios: [Scenario; 2] = [|| tearing_down(haproxy_with_a_profile), || tearing_down(kind_on_ovn)];
+    for (_, world) in scenarios.into_iter().flat_map(crashed) {
+        assert_all_gone(&finished(world));
+    }
+}
+
+#[test]
+fn deleting_everything_while_the_host_is_down_leaves_no_orphan() {
+    for (_, mut world) in crashed(haproxy_with_a_profile) {
+        delete_everything(&mut world);
+        world.run();
+        assert_eq!(world.daemon().instances.keys().collect::<Vec<_>>(), NOTHING);
+        assert!(world.daemon().objects.is_empty());
+    }
+}

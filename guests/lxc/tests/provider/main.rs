@@ -1,0 +1,14 @@
+mod balancer;
+mod bootstrap;
+mod crashes;
+mod deletion;
+mod fixture;
+mod identity;
+mod instance;
+mod kind;
+mod lifecycle;
+#[path = "../mock/mod.rs"]
+mod mock;
+mod node;
+mod profile;
+mod takeover;
