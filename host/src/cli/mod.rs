@@ -19,6 +19,7 @@ mod record;
 mod replay;
 mod run;
 mod status;
+mod time_pass;
 mod why;
 
 use std::io::{self, Write};
@@ -53,6 +54,8 @@ enum Command {
     Completions(completions::Completions),
     #[command(hide = true)]
     Compile(compile::Compile),
+    #[command(hide = true)]
+    TimePass(time_pass::TimePass),
 }
 
 /// The whole program.
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => plain(block_on(command.run())),
         Command::Inspect(command) => plain(block_on(command.run())),
         Command::Crds(command) => plain(block_on(command.run())),
+        Command::TimePass(command) => plain(block_on(command.run())),
         Command::Status(command) => plain(command.run()),
         Command::Why(command) => plain(command.run()),
         Command::Record(command) => plain(command.run()),

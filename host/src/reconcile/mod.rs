@@ -19,6 +19,7 @@ mod routing;
 mod scheduler;
 mod serving;
 mod shadow;
+mod timing;
 mod version;
 mod wake_index;
 
@@ -35,6 +36,7 @@ pub use reconciler::{AdmitError, Reconciler, Scope};
 pub use recording::{Recording, write_private};
 pub use routing::{Routing, Setback, Share, Trial};
 pub use shadow::{Assessment, Depth};
+pub use timing::time_pass;
 pub use version::{Code, Identity, Policy, Version};
 
 use crate::model::Key;

@@ -112,10 +112,20 @@ impl World {
 pub(crate) struct Imports {
     pub(super) world: Rc<RefCell<World>>,
     pub(super) handlers: Rc<RefCell<Handlers>>,
+    pub(super) answers: Option<super::timing::Answers>,
 }
 
 impl Imports {
     pub(crate) fn get(&self, query: &Value) -> Result<Option<Vec<u8>>> {
+        match &self.answers {
+            Some(answers) => {
+                answers.borrow_mut().entry(query.to_string()).or_insert_with(|| self.read(query)).clone()
+            }
+            None => self.read(query),
+        }
+    }
+
+    fn read(&self, query: &Value) -> Result<Option<Vec<u8>>> {
         let world = &mut *self.world.borrow_mut();
         let key = world.readable(query, Verb::Get)?;
         let read = Read::object(&world.store, &key, query);

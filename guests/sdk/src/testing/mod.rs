@@ -21,6 +21,7 @@ mod reads;
 mod schedule;
 mod secrets;
 mod store;
+mod timing;
 mod writer;
 
 use std::cell::RefCell;
@@ -268,7 +269,7 @@ impl TestHost {
     fn answer(&self, key: &Key, request: &Value, crash_after: Option<usize>) -> Pass {
         self.world.borrow_mut().begin(key, crash_after);
         self.world.borrow_mut().session.is_afresh = request["afresh"] == true;
-        let imports = Imports { world: self.world.clone(), handlers: self.handlers.clone() };
+        let imports = Imports { world: self.world.clone(), handlers: self.handlers.clone(), answers: None };
         let (result, plan) = self.plugin.reconcile(imports, request.to_string().as_bytes());
 
         let mut world = self.world.borrow_mut();

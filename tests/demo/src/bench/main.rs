@@ -1,14 +1,23 @@
 //! What `cargo xtask bench` runs. docs/benchmarks.md describes the method.
 
+mod fixture;
+mod fleet;
 mod landing;
+mod pass;
 mod pause;
+mod tenants;
+mod usage;
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use capstan_testbed::{ControlPlane, Host, LogLine, Wasm, capstan_binary};
 use serde_json::json;
 use tempfile::TempDir;
+
+const BENCHMARKS: [&str; 4] = ["fleet", "pass", "swap", "tenants"];
+const PROVIDERS: [&str; 5] = ["etcdadm", "kubekey", "lxc", "rke2", "talos"];
+const TEST_API: &str = "test.capstan.dev/v1";
 
 /// Compiles go to a cache of this run's own, so that a new tag is a file never compiled before.
 struct Bench {
@@ -25,11 +34,27 @@ struct Swap {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    println!("Measuring {}\n", capstan_binary().display());
+    let chosen: Vec<_> = std::env::args().skip(1).collect();
+    if let Some(unknown) = chosen.iter().find(|name| !BENCHMARKS.contains(&name.as_str())) {
+        bail!("no benchmark is called {unknown}; there are {}", BENCHMARKS.join(", "));
+    }
+    println!("Measuring {}", capstan_binary().display());
     let bench = Bench { plane: ControlPlane::try_start().await?, cache: tempfile::tempdir()? };
-    pause::measure(&bench).await;
-    println!();
-    landing::measure(&bench).await
+    for name in BENCHMARKS.into_iter().filter(|name| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
+        println!();
+        match name {
+            "fleet" => fleet::measure(&bench).await?,
+            "pass" => pass::measure(&bench).await?,
+            "tenants" => tenants::measure(&bench).await?,
+            _ => {
+                pause::measure(&bench).await;
+                println!();
+                landing::measure(&bench).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Bench {

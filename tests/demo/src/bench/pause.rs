@@ -5,10 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use crate::{Bench, between, size, summary, swap};
+use crate::{Bench, TEST_API, between, size, summary, swap};
 
 const LOAD: &str = "scripted";
-const TEST_API: &str = "test.capstan.dev/v1";
 const OBJECTS: u64 = 40;
 const SWAPS: usize = 11;
 /// How far before and after the moment of the swap a gap counts as the swap's.

@@ -37,19 +37,20 @@ async fn nothing_outside_its_namespace_is_in_reach_even_if_rbac_allows_it() {
     let credential = json!({"secret": "treasure", "key": "value", "namespace": "victim"});
     let identity = json!({"identity": {"certificate": credential, "key": credential}});
     let own_plugin = json!({"apiVersion": tenancy::API_VERSION, "kind": "Plugin", "name": "scripted"});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "name": "victim"});
     let reads = [
         step("get", [theirs(secret("treasure"))]),
         step("get", [theirs(secret("no-such"))]),
         step("get", [with(theirs(secret("treasure")), json!({"live": true}))]),
         step("list", [theirs(all.clone())]),
         step("list", [with(all, json!({"namespace": "*"}))]),
-        step("acquire", [with(lock("a"), json!({"holder": theirs(secret("treasure"))}))]),
+        step("acquire", [with(lock("a"), json!({"holder": namespace}))]),
         step(
             "send",
             [json!({"method": "GET", "url": format!("https://127.0.0.1:{granted_port}/"), "tls": identity})],
         ),
         nodes_in(json!({"secret": "treasure", "namespace": "victim"})),
-        step("get", [json!({"apiVersion": "v1", "kind": "Namespace", "name": "victim"})]),
+        step("get", [namespace]),
         step("get", [own_plugin.clone()]),
     ];
     let answers = estate.answers(&intruder, json!(reads)).await;
@@ -57,6 +58,10 @@ async fn nothing_outside_its_namespace_is_in_reach_even_if_rbac_allows_it() {
         assert_eq!(answer["code"], "denied", "{read} gave {answer}");
     }
     assert_eq!(answers[0], answers[1], "a denial must not tell what exists");
+
+    // A lock has no namespace to state, so only its name could lead elsewhere.
+    let stray = with(lock("a"), json!({"name": "../../victim/secrets/treasure"}));
+    assert_eq!(estate.answers(&intruder, json!([step("acquire", [stray])])).await[0]["code"], "invalid");
 
     let new_namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "mine"}});
     let policy = json!({"apiVersion": tenancy::API_VERSION, "kind": "PluginPolicy", "name": "teams"});
