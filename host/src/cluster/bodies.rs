@@ -8,8 +8,13 @@ use parking_lot::Mutex;
 
 use crate::model::Object;
 
+/// The part of the capacity that is for written bodies.
+const WRITTEN_PART: usize = 8;
+
 pub struct Bodies {
-    kept: Mutex<Kept>,
+    read: Mutex<Kept>,
+    /// Those that only a write has shown. Most are never read, and must not push out those that are.
+    written: Mutex<Kept>,
     fetching: Box<[tokio::sync::Mutex<()>]>,
     hasher: RandomState,
 }
@@ -21,6 +26,25 @@ struct Kept {
 }
 
 impl Kept {
+    fn new() -> Mutex<Self> {
+        Mutex::new(Self { by_uid: LruCache::unbounded(), bytes: 0, capacity: 0 })
+    }
+
+    fn resize(&mut self, capacity: usize) {
+        self.capacity = capacity;
+        self.make_room();
+    }
+
+    fn insert(&mut self, body: Arc<Object>) {
+        self.bytes += body.weight();
+        self.bytes -= self.by_uid.put(body.uid.clone(), body).map_or(0, |replaced| replaced.weight());
+        self.make_room();
+    }
+
+    fn take(&mut self, uid: &str) -> Option<Arc<Object>> {
+        self.by_uid.pop(uid).inspect(|taken| self.bytes -= taken.weight())
+    }
+
     fn make_room(&mut self) {
         while self.bytes > self.capacity
             && let Some((_, evicted)) = self.by_uid.pop_lru()
@@ -33,34 +57,42 @@ impl Kept {
 impl Bodies {
     /// `lanes` is how many bodies can be fetched at once.
     pub fn new(capacity: usize, lanes: usize) -> Self {
-        Self {
-            kept: Mutex::new(Kept { by_uid: LruCache::unbounded(), bytes: 0, capacity }),
-            fetching: (0..lanes).map(|_| tokio::sync::Mutex::default()).collect(),
-            hasher: RandomState::new(),
-        }
+        let fetching = (0..lanes).map(|_| tokio::sync::Mutex::default()).collect();
+        let bodies = Self { read: Kept::new(), written: Kept::new(), fetching, hasher: RandomState::new() };
+        bodies.resize(capacity);
+        bodies
     }
 
     pub fn resize(&self, capacity: usize) {
-        let mut kept = self.kept.lock();
-        kept.capacity = capacity;
-        kept.make_room();
+        self.written.lock().resize(capacity / WRITTEN_PART);
+        self.read.lock().resize(capacity - capacity / WRITTEN_PART);
     }
 
     /// The body that goes with this metadata.
     pub fn get(&self, metadata: &Object) -> Option<Arc<Object>> {
-        self.kept.lock().by_uid.get(&metadata.uid).filter(|body| body.version == metadata.version).cloned()
+        let mut read = self.read.lock();
+        if let Some(body) = read.by_uid.get(&metadata.uid).filter(|body| body.version == metadata.version) {
+            return Some(body.clone());
+        }
+        let written = self.written.lock().take(&metadata.uid);
+        written.filter(|body| body.version == metadata.version).inspect(|body| read.insert(body.clone()))
     }
 
     pub fn insert(&self, body: Arc<Object>) {
-        let mut kept = self.kept.lock();
-        kept.bytes += body.weight();
-        kept.bytes -= kept.by_uid.put(body.uid.clone(), body).map_or(0, |replaced| replaced.weight());
-        kept.make_room();
+        self.read.lock().insert(body);
+    }
+
+    pub fn insert_written(&self, body: Arc<Object>) {
+        let mut read = self.read.lock();
+        match read.take(&body.uid) {
+            Some(_) => read.insert(body),
+            None => self.written.lock().insert(body),
+        }
     }
 
     pub fn remove(&self, uid: &str) {
-        let mut kept = self.kept.lock();
-        kept.bytes -= kept.by_uid.pop(uid).map_or(0, |removed| removed.weight());
+        self.read.lock().take(uid);
+        self.written.lock().take(uid);
     }
 
     /// Held while fetching, so that passes which want the same body make one request.
@@ -78,12 +110,22 @@ mod tests {
     #[test]
     fn the_least_recently_read_body_makes_room() {
         let [a, b, c] = ["a", "b", "c"].map(|name| Object::example(name, name, 1, json!({})));
-        let bodies = Bodies::new(a.weight() * 2, 1);
+        let bodies = Bodies::new(a.weight() * 3, 1);
         bodies.insert(a.clone());
         bodies.insert(b.clone());
         bodies.get(&a);
         bodies.insert(c.clone());
         assert_eq!([a, b, c].map(|object| bodies.get(&object).is_some()), [true, false, true]);
+    }
+
+    #[test]
+    fn bodies_that_were_only_written_push_out_none_that_was_read() {
+        let body = |number: usize| Object::example("w", &format!("{number:03}"), 1, json!({}));
+        let bodies = Bodies::new(body(0).weight() * WRITTEN_PART, 1);
+        bodies.insert_written(body(0));
+        assert!(bodies.get(&body(0)).is_some());
+        (1..100).for_each(|number| bodies.insert_written(body(number)));
+        assert_eq!([0, 1, 99].map(|number| bodies.get(&body(number)).is_some()), [true, false, true]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tracing::debug;
 
 use super::PassClient;
+use super::bodies::Bodies;
 use super::call::Call;
 use super::lifecycle::Lifecycle;
 use super::place::Located;
@@ -85,8 +86,11 @@ impl PassClient {
     }
 
     fn record(&self, located: &Located, reply: &[u8]) -> Result<Arc<Object>, Failure> {
-        let object =
-            located.place.view().learn(reply).inspect_err(|_| located.place.watch.doubt(&located.key))?;
+        let object = located
+            .place
+            .view()
+            .learn(reply, Bodies::insert_written)
+            .inspect_err(|_| located.place.watch.doubt(&located.key))?;
         self.stamp(located, Some(object.version));
         if Lifecycle::of(object.json().get().as_bytes())?.is_finished() {
             self.record_gone(located, &object.uid);

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::Method;
 
 use super::account::Account;
+use super::bodies::Bodies;
 use super::call::Call;
 use super::listing::Listing;
 use super::reply::{Page, decode, unreadable};
@@ -56,7 +57,7 @@ impl View<'_> {
         let (known, doubt) = self.source.stores.lock().look_up(key);
         // Boxed: most reads never get here, and every pass would carry a request's state.
         let object = match Box::pin(self.ask_for(key)).await? {
-            Some(reply) => Some(self.learn(&reply)?),
+            Some(reply) => Some(self.learn(&reply, Bodies::insert)?),
             None => {
                 // Only what was known before the request: anything newer may have been made since.
                 known.inspect(|known| self.source.learn_gone(key, &known.uid));
@@ -124,15 +125,15 @@ impl View<'_> {
     }
 
     /// Takes in a reply that holds a whole object.
-    pub fn learn(self, reply: &[u8]) -> Result<Arc<Object>, Failure> {
+    pub fn learn(self, reply: &[u8], keep_body: fn(&Bodies, Arc<Object>)) -> Result<Arc<Object>, Failure> {
         let Self { source, account } = self;
         let object = Arc::new(Object::parse(&source.kind, reply).map_err(unreadable)?);
         // A watch that starts later begins with a list, which will hold this.
         if source.is_started() {
             let mut watched = object.clone();
             if source.metadata_only {
-                account.bodies.insert(object.clone());
-                watched = source.parse_watched(reply)?;
+                keep_body(&account.bodies, object.clone());
+                watched = source.parse_watched(object.json().get().as_bytes())?;
             }
             source.update(|stores| stores.learn(watched));
             // The reply is good even if it cannot be kept.

@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 32;
 const MOST_POINTERS: usize = 64;
 
 /// A set of JSON Pointers, as a tree.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "Vec<String>")]
 pub struct Fields {
     whole: bool,
@@ -64,7 +64,7 @@ impl Fields {
         for name in ["name", "namespace", "uid", "resourceVersion"] {
             fields.insert(["metadata", name]);
         }
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(512);
         fields.write(object.json(), &mut out);
         out
     }
@@ -76,12 +76,13 @@ impl Fields {
         };
         out.push(b'{');
         let present =
-            self.children.iter().filter_map(|(name, child)| Some((name, child, members.get(name)?)));
+            self.children.iter().filter_map(|(name, child)| Some((name, child, members.get(name.as_str())?)));
         for (index, (name, child, value)) in present.enumerate() {
             if index > 0 {
                 out.push(b',');
             }
-            out.extend(Value::from(name.as_str()).to_string().as_bytes());
+            // Writing to memory cannot fail.
+            let _ = serde_json::to_writer(&mut *out, name);
             out.push(b':');
             child.write(value, out);
         }

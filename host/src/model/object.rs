@@ -1,5 +1,6 @@
 //! A Kubernetes object, kept as compact JSON.
 
+use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +15,24 @@ use super::{Key, Kind};
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// One level of a JSON object. Deeper levels stay text, which is fast and has no depth limit.
-pub(super) type Members<'a> = BTreeMap<String, &'a RawValue>;
+pub(super) type Members<'a> = BTreeMap<Name<'a>, &'a RawValue>;
+
+/// A member's name, borrowed unless it has an escape.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(transparent)]
+pub(super) struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Borrow<str> for Name<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&'static str> for Name<'_> {
+    fn from(name: &'static str) -> Self {
+        Self(name.into())
+    }
+}
 
 pub struct Object {
     pub key: Key,
@@ -48,7 +66,7 @@ impl Object {
     /// Like [`Object::parse`], but keeps only the metadata.
     pub fn parse_metadata(kind: &Kind, json: &[u8]) -> serde_json::Result<Self> {
         let mut members: Members = serde_json::from_slice(json)?;
-        members.retain(|name, _| name == "metadata");
+        members.retain(|name, _| name.0 == "metadata");
         Self::build(kind, members, true)
     }
 
@@ -152,8 +170,9 @@ impl<'de> Deserialize<'de> for Shared {
         let Saved::<Box<RawValue>> { partial, object } = Saved::deserialize(deserializer)?;
         let rebuild = || {
             let members: Members = serde_json::from_str(object.get())?;
-            let text =
-                |name| serde_json::from_str::<String>(members.get(name).map_or("null", |json| json.get()));
+            let text = |name: &str| {
+                serde_json::from_str::<String>(members.get(name).map_or("null", |json| json.get()))
+            };
             Object::build(&Kind::new(&text("apiVersion")?, &text("kind")?), members, partial)
         };
         rebuild().map(|object| Self(object.into())).map_err(D::Error::custom)

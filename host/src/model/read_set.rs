@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Fields, Key, Kind, Object, Selector};
 
 /// One entry of a pass's read set.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dependency {
     pub kind: Kind,
     pub subject: Subject,
@@ -16,7 +16,7 @@ pub struct Dependency {
     pub fields: Option<Fields>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     /// One object, present or absent.
     Object(Key),
@@ -53,6 +53,16 @@ impl Dependency {
         let Subject::Object(key) = self.subject else { return self.without_detail() };
         let subject = Subject::Selection { namespace: Some(key.namespace), selector: Selector::default() };
         Self { kind: self.kind, subject, fields: None }
+    }
+
+    /// What is left without the place, which a fleet's many objects then have in common.
+    pub fn placeless(self) -> Self {
+        let subject = match self.subject {
+            Subject::Object(_) | Subject::Only(_) => Subject::Object(Key::new("", "")),
+            Subject::Selection { selector, .. } => Subject::Selection { namespace: None, selector },
+            Subject::Availability => Subject::Availability,
+        };
+        Self { subject, ..self }
     }
 
     /// Roughly its size in the wake index.

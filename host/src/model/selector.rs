@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::fields::parse_pointer;
 use super::{Object, Probe, parsed_weight};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
     pub labels: LabelSelector,
     pub fields: FieldSelector,
@@ -34,14 +34,14 @@ impl Selector {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct LabelSelector {
     match_labels: BTreeMap<String, String>,
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Requirement {
     key: String,
@@ -50,7 +50,7 @@ struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 enum Operator {
     In,
     NotIn,
@@ -89,7 +89,7 @@ impl LabelSelector {
 }
 
 /// JSON Pointers and the values that they must equal. An absent field equals null.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "BTreeMap<String, Value>")]
 pub struct FieldSelector(BTreeMap<String, Value>);
 

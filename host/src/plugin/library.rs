@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::load::{LoadError, Source, Wasm};
 use crate::reconcile::{Account, Code, Policy, Version};
-use crate::sandbox::{Sandbox, check_handles_are_bounded};
+use crate::sandbox::{Guest, Sandbox, check_handles_are_bounded};
 
 /// Comparing a tenant's manifest with its grants takes time in proportion to this.
 const MOST_ASKED: usize = 4096;
@@ -54,11 +54,20 @@ impl Library {
             if let Some(code) = known() {
                 return Ok(code);
             }
-            let component = self.sandbox.compile(name, bytes, &policy.limits).await?;
-            match known() {
-                Some(code) => Ok(code),
-                None => super::load::describe(&self.sandbox, &component, &policy.limits).await,
+            let link = async || -> Result<_, LoadError> {
+                Ok(Guest::link(
+                    self.sandbox.clone(),
+                    &self.sandbox.compile(name, bytes, &policy.limits).await?,
+                )?)
+            };
+            let guest = link().await?;
+            if let Some(code) = known() {
+                return Ok(code);
             }
+            let manifest = guest.describe(&policy.limits).await?;
+            manifest.check()?;
+            // `describe` has paged in code that no pass needs, and a new mapping leaves that on disk.
+            Ok::<_, LoadError>(Arc::new(Code::new(link().await?, manifest)))
         };
         let code = share(&self.compiled, digest, Account::charge(policy.account.as_deref(), compile).await?);
         let version = Version::new(code, source.identity());

@@ -10,11 +10,10 @@ use bytesize::ByteSize;
 use super::document::{self, DocumentError, Spec};
 use super::files::read_file;
 use super::library::Library;
-use crate::model::{Limits, ManifestError};
-use crate::reconcile::{Code, Identity, Policy, Version};
-use crate::sandbox::{CompileError, Fault, Guest, LinkError, Sandbox};
+use crate::model::ManifestError;
+use crate::reconcile::{Identity, Policy, Version};
+use crate::sandbox::{CompileError, Fault, LinkError, Sandbox};
 use serde_json::{Map, Value};
-use wasmtime::component::Component;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -73,17 +72,6 @@ impl Source {
     pub fn identity(&self) -> Identity {
         Identity { digest: self.wasm.digest.clone(), settings: self.settings.clone() }
     }
-}
-
-pub(super) async fn describe(
-    sandbox: &Arc<Sandbox>,
-    component: &Component,
-    limits: &Arc<Limits>,
-) -> Result<Arc<Code>, LoadError> {
-    let guest = Guest::link(sandbox.clone(), component)?;
-    let manifest = guest.describe(limits).await?;
-    manifest.check()?;
-    Ok(Code::new(guest, manifest).into())
 }
 
 pub(super) fn digest_of(wasm: &[u8]) -> String {

@@ -1,6 +1,7 @@
 //! Finds the objects whose last pass read something that has changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Work;
@@ -12,103 +13,141 @@ const MOST_ON_A_SHELF: usize = 16;
 const HEAVIEST_READ_SET: usize = 256 << 10;
 
 /// Where in a kind a dependency is filed, so that a change looks at few of them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Slot {
-    Object(Key),
+#[derive(Hash)]
+enum Slot<'a> {
+    Object(&'a Key),
     /// `None` is all namespaces.
-    Lists(Option<Arc<str>>),
+    Lists(Option<&'a str>),
     Availability,
 }
 
-type Shelf = (Kind, Slot);
-
-fn shelf_of(dependency: &Dependency) -> Shelf {
-    let slot = match &dependency.subject {
-        Subject::Object(key) | Subject::Only(key) => Slot::Object(key.clone()),
-        Subject::Selection { namespace, .. } => Slot::Lists(namespace.clone()),
-        Subject::Availability => Slot::Availability,
-    };
-    (dependency.kind.clone(), slot)
-}
+/// A kind and a slot, each as a keyed hash. A collision could only add a wake-up.
+type Shelf = (u64, u64);
+/// Stands for a read set, in less room than its work.
+type Serial = u64;
 
 #[derive(Default)]
 pub struct WakeIndex {
-    readers: HashMap<Shelf, HashSet<Work>>,
-    read_sets: HashMap<Work, ReadSet>,
+    hasher: RandomState,
+    readers: BTreeSet<(Shelf, Serial)>,
+    serials: HashMap<Arc<Work>, Serial>,
+    read_sets: HashMap<Serial, ReadSet>,
+    /// Each distinct [`Dependency::placeless`], for as long as a read set has it.
+    patterns: HashSet<Arc<Dependency>>,
+    last_serial: Serial,
 }
 
-#[derive(Default)]
 struct ReadSet {
-    shelves: HashMap<Shelf, Vec<Dependency>>,
+    work: Arc<Work>,
+    /// In order of shelf.
+    filed: Vec<(Shelf, Arc<Dependency>)>,
     weight: usize,
 }
 
+impl ReadSet {
+    fn on(&self, shelf: Shelf) -> std::ops::Range<usize> {
+        self.filed.partition_point(|(it, _)| *it < shelf)..self.filed.partition_point(|(it, _)| *it <= shelf)
+    }
+}
+
+fn release(patterns: &mut HashSet<Arc<Dependency>>, pattern: Arc<Dependency>) {
+    if Arc::strong_count(&pattern) == 2 {
+        patterns.remove(&pattern);
+    }
+}
+
 impl WakeIndex {
+    fn shelf(&self, kind: &Kind, slot: Slot) -> Shelf {
+        (self.hasher.hash_one(kind), self.hasher.hash_one(slot))
+    }
+
+    fn shelf_of(&self, dependency: &Dependency) -> Shelf {
+        let slot = match &dependency.subject {
+            Subject::Object(key) | Subject::Only(key) => Slot::Object(key),
+            Subject::Selection { namespace, .. } => Slot::Lists(namespace.as_deref()),
+            Subject::Availability => Slot::Availability,
+        };
+        self.shelf(&dependency.kind, slot)
+    }
+
+    fn serial_of(&mut self, work: &Work) -> Serial {
+        self.serials.get(work).copied().unwrap_or_else(|| {
+            let work = Arc::new(work.clone());
+            self.last_serial += 1;
+            self.serials.insert(work.clone(), self.last_serial);
+            self.read_sets.insert(self.last_serial, ReadSet { work, filed: Vec::new(), weight: 0 });
+            self.last_serial
+        })
+    }
+
     pub fn add(&mut self, work: &Work, dependency: Dependency) {
-        let read_set = self.read_sets.entry(work.clone()).or_default();
-        let weight = dependency.weight();
-        let dependency =
-            if read_set.weight + weight > HEAVIEST_READ_SET { dependency.widened() } else { dependency };
-        let shelf = shelf_of(&dependency);
-        self.readers.entry(shelf.clone()).or_default().insert(work.clone());
-        let filed = read_set.shelves.entry(shelf).or_insert_with(|| Vec::with_capacity(1));
-        if filed.len() >= MOST_ON_A_SHELF {
-            *filed = vec![dependency.without_detail()];
-        } else if !filed.contains(&dependency) {
-            read_set.weight += weight;
-            filed.push(dependency);
+        let (serial, weight) = (self.serial_of(work), dependency.weight());
+        let is_heavy = self.read_sets.get(&serial).is_some_and(|it| it.weight + weight > HEAVIEST_READ_SET);
+        let dependency = if is_heavy { dependency.widened() } else { dependency };
+        let shelf = self.shelf_of(&dependency);
+        let Some(read_set) = self.read_sets.get_mut(&serial) else { return };
+        let (mut pattern, places) = (dependency.placeless(), read_set.on(shelf));
+        if read_set.filed[places.clone()].iter().any(|(_, filed)| **filed == pattern) {
+            return;
         }
+        if places.len() >= MOST_ON_A_SHELF {
+            read_set.filed.drain(places.clone()).for_each(|(_, filed)| release(&mut self.patterns, filed));
+            pattern = pattern.without_detail();
+        }
+        let pattern = self.patterns.get(&pattern).cloned().unwrap_or_else(|| {
+            let pattern = Arc::new(pattern);
+            self.patterns.insert(pattern.clone());
+            pattern
+        });
+        read_set.weight += weight;
+        read_set.filed.insert(places.start, (shelf, pattern));
+        self.readers.insert((shelf, serial));
     }
 
     pub fn forget(&mut self, work: &Work) {
-        for shelf in self.read_sets.remove(work).unwrap_or_default().shelves.into_keys() {
-            self.unshelve(work, &shelf);
+        let Some(serial) = self.serials.remove(work) else { return };
+        for (shelf, pattern) in self.read_sets.remove(&serial).into_iter().flat_map(|it| it.filed) {
+            self.readers.remove(&(shelf, serial));
+            release(&mut self.patterns, pattern);
         }
     }
 
     pub fn forget_object(&mut self, work: &Work, kind: &Kind, key: &Key) {
-        let shelf = (kind.clone(), Slot::Object(key.clone()));
-        self.read_sets.get_mut(work).map(|read_set| read_set.shelves.remove(&shelf));
-        self.unshelve(work, &shelf);
+        let shelf = self.shelf(kind, Slot::Object(key));
+        let Some(serial) = self.serials.get(work) else { return };
+        let Some(read_set) = self.read_sets.get_mut(serial) else { return };
+        read_set.filed.drain(read_set.on(shelf)).for_each(|(_, filed)| release(&mut self.patterns, filed));
+        self.readers.remove(&(shelf, *serial));
     }
 
-    fn unshelve(&mut self, work: &Work, shelf: &Shelf) {
-        if self.readers.get_mut(shelf).is_some_and(|readers| readers.remove(work) && readers.is_empty()) {
-            self.readers.remove(shelf);
-        }
+    fn readers(&self, first: Shelf, last: Shelf) -> impl Iterator<Item = &ReadSet> {
+        let readers = self.readers.range((first, Serial::MIN)..=(last, Serial::MAX));
+        readers.filter_map(|(_, serial)| self.read_sets.get(serial))
     }
 
     /// It may name one object twice.
     pub fn woken_by(&self, change: &Change) -> Vec<Work> {
-        let readers = |shelf| self.readers.get(shelf).into_iter().flatten();
+        let work = |read_set: &ReadSet| Work::clone(&read_set.work);
         let (kind, delta) = match *change {
             Change::Available(kind) => {
-                return readers(&(kind.clone(), Slot::Availability)).cloned().collect();
+                let shelf = self.shelf(kind, Slot::Availability);
+                return self.readers(shelf, shelf).map(work).collect();
             }
             Change::Reset(kind) => {
-                let shelves = self.readers.iter().filter(|((shelved, _), _)| shelved == kind);
-                return shelves.flat_map(|(_, readers)| readers).cloned().collect();
+                let kind = self.hasher.hash_one(kind);
+                return self.readers((kind, u64::MIN), (kind, u64::MAX)).map(work).collect();
             }
             Change::Object(kind, delta) => (kind, delta),
         };
-        let slots = [
-            Slot::Object(delta.key.clone()),
-            Slot::Lists(Some(delta.key.namespace.clone())),
-            Slot::Lists(None),
-        ];
+        let slots = [Slot::Object(&delta.key), Slot::Lists(Some(&delta.key.namespace)), Slot::Lists(None)];
         let [old, new] = [&delta.old, &delta.new].map(|object| object.as_deref().map(Probe::new));
         let mut woken = Vec::new();
-        for shelf in slots.map(|slot| (kind.clone(), slot)) {
-            let is_concerned = |work: &&Work| {
-                let mut filed = self
-                    .read_sets
-                    .get(*work)
-                    .and_then(|read_set| read_set.shelves.get(&shelf))
-                    .into_iter()
-                    .flatten();
-                filed.any(|dependency| dependency.is_changed_by(old.as_ref(), new.as_ref()))
+        for shelf in slots.map(|slot| self.shelf(kind, slot)) {
+            let is_concerned = |read_set: &&ReadSet| {
+                let mut filed = read_set.filed[read_set.on(shelf)].iter();
+                filed.any(|(_, pattern)| pattern.is_changed_by(old.as_ref(), new.as_ref()))
             };
-            woken.extend(self.readers.get(&shelf).into_iter().flatten().filter(is_concerned).cloned());
+            woken.extend(self.readers(shelf, shelf).filter(is_concerned).map(work));
         }
         woken
     }
@@ -172,7 +211,7 @@ mod tests {
         for reads in [many_fields.collect::<Vec<_>>(), many_objects.collect()] {
             let (mut index, work) = (WakeIndex::default(), Work::example("p", "reader"));
             reads.into_iter().for_each(|read| index.add(&work, read));
-            assert!(index.read_sets[&work].shelves.values().map(Vec::len).sum::<usize>() < 500);
+            assert!(index.read_sets[&index.serials[&work]].filed.len() < 500);
 
             let at = |version| Some(Object::example("w", "u", version, json!({"spec": {"0": version}})));
             let delta = Delta { key: Key::new("ns", "w"), old: at(1), new: at(2) };
@@ -192,7 +231,8 @@ mod tests {
         let (mut index, work) = (WakeIndex::default(), Work::example("p", "reader"));
         index.add(&work, on("a", None));
         index.add(&work, on("b", None));
+        assert_eq!(index.patterns.len(), 1);
         index.forget(&work);
-        assert!(index.readers.is_empty() && index.read_sets.is_empty());
+        assert!(index.readers.is_empty() && index.read_sets.is_empty() && index.patterns.is_empty());
     }
 }

@@ -76,6 +76,7 @@ fn pool() -> PoolingAllocationConfig {
         .total_core_instances(slots * MODULES_EACH)
         .max_component_instance_size(16 << 20)
         .table_elements(MOST_TABLE_ELEMENTS)
+        .table_keep_resident(64 << 10)
         .max_unused_warm_slots(16);
     pool
 }
