@@ -8,7 +8,7 @@ use super::queue::{Cause, Counts, Priority, Ticket};
 use crate::telemetry::metrics::{self, Waiting};
 
 /// One pass in this many goes to a resync, so that a stream of changes cannot starve them.
-const RESYNC_TURN: u64 = 8;
+pub(super) const RESYNC_TURN: u64 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Slots {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::source::{Location, SourceSpec};
+use super::source::Location;
 use crate::plugin::remote::{self, PublicKey};
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -61,10 +61,6 @@ impl Trust {
             })
         })
     }
-
-    pub fn accepts(&self, source: &SourceSpec) -> bool {
-        self.check(&source.location).is_ok()
-    }
 }
 
 /// A prefix ends at a slash, so that `example.com/a` does not open `example.com/ab`.
@@ -87,7 +83,7 @@ mod tests {
     fn a_trusted_prefix_opens_only_what_is_below_it() {
         let trust =
             trust(json!({"sources": {"oci": ["example.com/team"], "https": ["https://example.com/team/"]}}));
-        let accepts = |source: Value| trust.accepts(&from_value(source).unwrap());
+        let accepts = |source: Value| trust.check(&from_value(source).unwrap()).is_ok();
         let url = |url: &str| accepts(json!({"https": {"url": url, "sha256": ""}}));
         assert!(url("https://EXAMPLE.com:443/team/a.wasm?x=1"));
         for other in [

@@ -1,5 +1,6 @@
 use super::*;
 use crate::model::{Key, Kind};
+use crate::reconcile::lanes::RESYNC_TURN;
 
 const DONE: Verdict = Verdict::Done { resync: Duration::from_secs(600) };
 
