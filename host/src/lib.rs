@@ -3,12 +3,13 @@
 //! ```text
 //! API server ─watch─▶ cache ─change─▶ wake index ─▶ queue ─▶ fresh instance ─plan─▶ grants ─▶ writer
 //!                       ▲                 ▲                     │   │                           │
-//!                       ├───── reads ─────┴───── read set ──────┘   └─▶ locks, keys             │
+//!                       ├───── reads ─────┴───── read set ──────┘   └─▶ locks, keys, HTTP, SSH  │
 //!                       └────────────────────────────── replies ────────────────────────────────┘
 //! ```
 //!
-//! Each module imports only from those after it in this order: `cli`, `admin`, `plugin`,
-//! `reconcile`, `sandbox`, `cluster`, `outbound`, `access`, `model`, `telemetry`.
+//! Each module imports only from those after it in this order: `cli`, `scaffold`, `local`, `offline`,
+//! `handover`, `admin`, `plugin`, `reconcile`, `sandbox`, `cluster`, `outbound`, `access`, `model`,
+//! `telemetry`.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
