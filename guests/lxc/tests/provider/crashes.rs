@@ -111,17 +111,21 @@ fn assert_every_crash_is_made_up_for(scenario: Scenario) {
         assert_eq!(end_state(&world), end_state(&undisturbed), "after {point}");
         assert_eq!(world.daemon().count("POST /instances"), undisturbed.daemon().count("POST /instances"));
         world.daemon().changes.clear();
-        assert_eq!(writes(&world.run_for(120)), NOTHING, "after {point}");
+        assert_eq!(writes(&world.run()), NOTHING, "after {point}");
         assert_eq!(world.daemon().changes, NOTHING, "after {point}");
     }
 }
 
 #[test]
-fn provisioning_ends_as_if_undisturbed() {
-    for scenario in [haproxy_with_a_profile, kind_on_ovn] {
-        assert_eq!(finished(scenario()).says("cp", "Ready"), "True");
-        assert_every_crash_is_made_up_for(scenario);
-    }
+fn provisioning_a_container_behind_haproxy_ends_as_if_undisturbed() {
+    assert_eq!(finished(haproxy_with_a_profile()).says("cp", "Ready"), "True");
+    assert_every_crash_is_made_up_for(haproxy_with_a_profile);
+}
+
+#[test]
+fn provisioning_kind_behind_ovn_ends_as_if_undisturbed() {
+    assert_eq!(finished(kind_on_ovn()).says("cp", "Ready"), "True");
+    assert_every_crash_is_made_up_for(kind_on_ovn);
 }
 
 #[test]
