@@ -21,10 +21,6 @@ impl Deadline {
         Self { at: Instant::now() + allowed.min(LONGEST), allowed }
     }
 
-    pub fn or_sooner(self, other: Self) -> Self {
-        if other.at < self.at { other } else { self }
-    }
-
     /// For a step that waits for `peer`.
     pub async fn bound<T>(
         self,
