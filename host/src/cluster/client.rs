@@ -165,6 +165,11 @@ impl PassClient {
         Ok(self.mandate.access.reach())
     }
 
+    /// Something outside may change, so new locks are kept as after a write.
+    pub fn note_outside_effect(&self) {
+        self.trail.lock().sent_a_write = true;
+    }
+
     /// Ends the pass: gives back the locks that it took in vain, and says what it changed.
     pub async fn finish(&self) -> Footprint {
         self.give_back_unused_locks().await;

@@ -107,7 +107,7 @@ impl Transfers {
         gate: Arc<Gate<'static>>,
     ) -> Result<(watch::Receiver<Stage>, Arc<Progress>), Failure> {
         let mut known = self.known.lock();
-        // A task that ended with no result was stopped, and is simply begun again.
+        // A task that ended with no result is simply begun again.
         known.retain(|Transfer { stage, progress, .. }| {
             progress.is_wanted()
                 && (stage.has_changed().is_ok() || matches!(*stage.borrow(), Stage::Ended(_)))
@@ -148,7 +148,12 @@ impl Mover {
         };
         tokio::select! {
             result = self.transfer(&order, &announce, &progress.bytes, &*gate) => {
-                if !result.as_ref().is_err_and(|failure| failure.code == Code::Suspended) {
+                // By the next call the machine may have been wiped, so that call looks for itself.
+                let is_passing = match &result {
+                    Ok(_) => order.destination.is_some() && matches!(*announce.borrow(), Stage::Moving),
+                    Err(failure) => failure.code == Code::Suspended,
+                };
+                if !is_passing {
                     announce.send_replace(Stage::Ended(result));
                 }
             }

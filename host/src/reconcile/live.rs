@@ -127,6 +127,9 @@ impl LiveWorld {
             _ => return Ok(Answer::Withheld),
         };
         self.wait_for_leave(question).await?;
+        if call.acts() {
+            self.cluster.note_outside_effect();
+        }
 
         // If the pass ends while it waits, its recording must still show that the call was made.
         let unanswered = Answer::Error(Failure::new(Code::Timeout, "the pass ended before the answer came"));
