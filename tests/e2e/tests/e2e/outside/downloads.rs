@@ -60,6 +60,19 @@ async fn a_download_is_fetched_once_reaches_machines_whole_and_is_not_sent_twice
 }
 
 #[tokio::test]
+async fn a_transfer_that_nobody_collected_is_not_taken_for_done_once_the_file_is_gone() {
+    let (site, web, machine) = (Site::new().await, Web::start().await, Machine::start().await);
+    let path = machine.path("tool");
+    let step = put_download(&web, 10, &machine.login(), &path, json!({"url": web.url("/held/file/10")}));
+    assert_eq!(site.ask(step.clone()).await["ok"]["done"], false);
+    web.release();
+    eventually("the file", async || path.exists()).await;
+    fs::remove_file(&path).unwrap();
+    assert_eq!(site.finish(step).await["ok"]["done"], true);
+    assert_eq!(fs::read(path).unwrap(), file(10));
+}
+
+#[tokio::test]
 async fn a_wrong_checksum_is_told_once_and_nothing_is_kept_or_sent() {
     let (site, web, machine) = (Site::new().await, Web::start().await, Machine::start().await);
     let step =
