@@ -156,13 +156,13 @@ impl Source {
 
     /// Has readers told of a problem in place of what is known, until the next list.
     pub(super) fn withdraw(&self, problem: Failure) {
-        let mut was_synced = false;
+        let mut is_news = false;
         self.state.send_modify(|state| {
-            was_synced = std::mem::replace(&mut state.synced, false);
-            state.problem = Some(problem);
+            is_news = state.synced || state.problem.as_ref().is_some_and(|old| old.code != problem.code);
+            (state.synced, state.problem) = (false, Some(problem));
         });
         self.update(Stores::reset);
-        if was_synced {
+        if is_news {
             self.shared.listener.changed(Change::Reset(&self.kind));
         }
     }

@@ -165,8 +165,9 @@ impl Round<'_> {
                 match timeout(WORKLOAD_TIMEOUT, &mut list).await {
                     Ok(listed) => listed,
                     Err(_) => {
-                        source
-                            .withdraw(Failure::unavailable(format!("{} is still being listed", source.kind)));
+                        if source.state.borrow().problem.is_none() {
+                            source.withdraw(Failure::unavailable(format!("{} is still being listed", source.kind)));
+                        }
                         list.await
                     }
                 }

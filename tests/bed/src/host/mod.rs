@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
+use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::builder::HostBuilder;
 use self::log::Log;
@@ -79,6 +80,22 @@ impl Host {
     /// Sends SIGKILL, and returns when the process is gone.
     pub fn kill(&self) {
         self.run.process.lock().unwrap().kill();
+    }
+
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(&self) {
+        self.signal(Signal::CONT);
+    }
+
+    fn signal(&self, signal: Signal) {
+        assert!(self.is_running(), "the host has ended");
+        let pid = Pid::from_raw(self.pid().cast_signed()).expect("a child has an id");
+        kill_process(pid, signal).expect("signalling the host");
     }
 
     /// Sends SIGTERM, and waits for the exit.

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -18,7 +19,7 @@ use crate::kubeconfig::Endpoint;
 use crate::process::Scratch;
 
 /// Forwards plain HTTP on loopback to the real API server. It delays and cuts, but invents no
-/// answer, and adds no credentials.
+/// answer other than [`Proxy::throttle`]'s, and adds no credentials.
 ///
 /// To make a resumed watch get a real 410, move history on while the host is cut off:
 ///
@@ -46,6 +47,7 @@ pub struct Request {
     pub query: String,
     /// Null if it had none.
     pub body: Value,
+    pub arrived: Instant,
 }
 
 impl Request {
@@ -85,6 +87,8 @@ struct Traffic {
     dropped_replies: usize,
     requests_to_hold: Option<Filter>,
     held_requests: Vec<Request>,
+    requests_to_throttle: Vec<(Filter, u32)>,
+    open_connections: usize,
 }
 
 impl Proxy {
@@ -132,6 +136,15 @@ impl Proxy {
     /// How many watches the API server has ended with 410 Gone.
     pub fn expired_watches(&self) -> usize {
         self.shared.traffic().expired_watches
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.shared.traffic().open_connections
+    }
+
+    /// Answers the next request that matches as an overloaded server does: 429, with `Retry-After`.
+    pub fn throttle(&self, seconds: u32, filter: impl FnMut(&Request) -> bool + Send + 'static) {
+        self.shared.traffic().requests_to_throttle.push((Box::new(filter), seconds));
     }
 
     /// Holds back the watch events of a resource, such as `clusters`, so that a cache goes stale.

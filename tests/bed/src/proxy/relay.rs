@@ -4,10 +4,11 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use futures::stream::{self, BoxStream, StreamExt};
-use http::header::{ACCEPT_ENCODING, CONNECTION, HOST, TRANSFER_ENCODING};
+use http::header::{ACCEPT_ENCODING, CONNECTION, HOST, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{Response, StatusCode};
 use hyper::body::{Body, Bytes, Frame, Incoming};
 use hyper::server::conn::http1;
@@ -17,7 +18,7 @@ use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::{Request, Shared};
+use super::{Request, Shared, Switches};
 
 pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
@@ -32,6 +33,7 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 async fn serve_connection(socket: TcpStream, shared: Arc<Shared>) {
     let _ = socket.set_nodelay(true);
     let refusals = shared.switches.borrow().refusals;
+    shared.traffic().open_connections += 1;
     // An error from `forward` closes the connection with no reply.
     let service = service_fn(|request| forward(request, shared.clone()));
     tokio::select! {
@@ -39,6 +41,7 @@ async fn serve_connection(socket: TcpStream, shared: Arc<Shared>) {
         () = shared.until(|switches| switches.refusing || switches.refusals > refusals) => {}
         _ = http1::Builder::new().serve_connection(TokioIo::new(socket), service) => {}
     }
+    shared.traffic().open_connections -= 1;
 }
 
 async fn forward(incoming: http::Request<Incoming>, shared: Arc<Shared>) -> Result<Response<Chunks>> {
@@ -52,8 +55,13 @@ async fn forward(incoming: http::Request<Incoming>, shared: Arc<Shared>) -> Resu
         path: head.uri.path().to_owned(),
         query: head.uri.query().unwrap_or_default().to_owned(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
+        arrived: Instant::now(),
     };
     let fate = admit(&request, &shared);
+    if let Some(seconds) = fate.retry_after {
+        let reply = Response::builder().status(StatusCode::TOO_MANY_REQUESTS).header(RETRY_AFTER, seconds);
+        return Ok(reply.body(Chunks(stream::empty().boxed()))?);
+    }
     if fate.held {
         shared.until(|switches| switches.request_releases > fate.request_releases).await;
     }
@@ -85,6 +93,7 @@ async fn forward(incoming: http::Request<Incoming>, shared: Arc<Shared>) -> Resu
 struct Fate {
     held: bool,
     reply_dropped: bool,
+    retry_after: Option<u32>,
     request_releases: u64,
     watch_cuts: u64,
 }
@@ -98,8 +107,10 @@ fn admit(request: &Request, shared: &Shared) -> Fate {
     }
     let matched = traffic.replies_to_drop.iter_mut().position(|filter| filter(request));
     let reply_dropped = matched.map(|index| traffic.replies_to_drop.remove(index)).is_some();
-    let switches = shared.switches.borrow();
-    Fate { held, reply_dropped, request_releases: switches.request_releases, watch_cuts: switches.watch_cuts }
+    let matched = traffic.requests_to_throttle.iter_mut().position(|(filter, _)| filter(request));
+    let retry_after = matched.map(|index| traffic.requests_to_throttle.remove(index).1);
+    let Switches { request_releases, watch_cuts, .. } = *shared.switches.borrow();
+    Fate { held, reply_dropped, retry_after, request_releases, watch_cuts }
 }
 
 struct Watch {

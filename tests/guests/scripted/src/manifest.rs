@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 const GROUP: &str = "test.capstan.dev";
 
-/// The variants `wider`, `narrower` and `moved` change the CRDs. `replacing` replaces a Lease, and
+/// The variants `wider`, `narrower` and `moved` change the CRDs. `replacer` replaces a Lease, and
 /// `greedy` asks for Capstan's own kinds.
 pub fn manifest(variant: &str) -> Value {
     let rule = |group: &str, resources: Value, verbs: Value| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
@@ -17,7 +17,7 @@ pub fn manifest(variant: &str) -> Value {
     };
     let strict = json!({"type": "object", "properties": fields});
     let version = if variant == "moved" { "v2" } else { "v1" };
-    let leases = if variant == "replacing" { json!([{"name": "scripted-in-go"}]) } else { json!([]) };
+    let leases = if variant == "replacer" { json!([{"name": "scripted-in-go"}]) } else { json!([]) };
     let mut rules = vec![
         rule(GROUP, json!(["*"]), json!(["*"])),
         rule("", json!(["configmaps", "secrets", "pods", "pods/eviction", "namespaces"]), json!(["*"])),
