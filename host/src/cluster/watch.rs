@@ -166,7 +166,10 @@ impl Round<'_> {
                     Ok(listed) => listed,
                     Err(_) => {
                         if source.state.borrow().problem.is_none() {
-                            source.withdraw(Failure::unavailable(format!("{} is still being listed", source.kind)));
+                            source.withdraw(Failure::unavailable(format!(
+                                "{} is still being listed",
+                                source.kind
+                            )));
                         }
                         list.await
                     }

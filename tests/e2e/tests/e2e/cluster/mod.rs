@@ -1,4 +1,4 @@
-//! The host and its API servers: workload clusters, several namespaces, throttling, and Leases.
+//! The host and its API servers: workload clusters, tenants, several namespaces, throttling, and Leases.
 
 mod failover;
 mod hostile;
@@ -6,6 +6,7 @@ mod kubeconfig;
 mod leading;
 mod replacing;
 mod scope;
+mod tenant;
 mod workload;
 
 use std::fs;
