@@ -20,8 +20,11 @@ impl Guest {
         Self::all_in(&workspace.root.join("guests"))
     }
 
+    /// With the Rust examples, which tests run and which do not ship.
     pub fn for_tests(workspace: &Workspace) -> Result<Vec<Self>> {
-        Self::all_in(&workspace.root.join("tests/guests"))
+        let mut guests = Self::all_in(&workspace.root.join("tests/guests"))?;
+        guests.extend(Self::all_in(&workspace.root.join("guests/examples"))?);
+        Ok(guests)
     }
 
     pub fn artifact(&self, workspace: &Workspace) -> PathBuf {

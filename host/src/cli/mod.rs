@@ -58,8 +58,8 @@ enum Command {
     TimePass(time_pass::TimePass),
 }
 
-/// The whole program.
-pub fn main() -> ExitCode {
+/// The whole program. `embedded` is the folder of that name, for `capstan new`.
+pub fn main(embedded: &include_dir::Dir) -> ExitCode {
     let plain = |result: anyhow::Result<()>| (result.map(|()| ExitCode::SUCCESS), ExitCode::FAILURE);
     // For these, 1 means that there are differences.
     let comparison = |result| (result, ExitCode::from(output::TROUBLE));
@@ -75,7 +75,7 @@ pub fn main() -> ExitCode {
         Command::Push(command) => (block_on(command.run()), ExitCode::FAILURE),
         Command::Rbac(command) => (block_on(command.run()), ExitCode::FAILURE),
         Command::Migrate(command) => comparison(block_on(command.run())),
-        Command::New(command) => (block_on(command.run()), ExitCode::FAILURE),
+        Command::New(command) => plain(command.run(embedded)),
         Command::Try(command) => (block_on(command.run()), ExitCode::FAILURE),
         Command::Dev(command) => (block_on(command.run()), ExitCode::FAILURE),
         Command::Completions(command) => (block_on(command.run()), ExitCode::FAILURE),

@@ -1,0 +1,1 @@
+../../../../guests/examples/greeter/src/app.py

@@ -1,0 +1,1 @@
+../../../../guests/examples/greeter/tests/test_controller.py

@@ -1,0 +1,6 @@
+apiVersion: {{name}}.example.com/v1alpha1
+kind: Greeting
+metadata:
+  name: sample
+spec:
+  name: world
