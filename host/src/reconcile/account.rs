@@ -11,12 +11,15 @@ pub struct Account {
     pub tenant: Arc<Tenant>,
     allowance: Arc<Allowance>,
     instances: AtomicUsize,
+    /// It fetches one plugin's code at a time.
+    pub fetch_turn: tokio::sync::Mutex<()>,
 }
 
 impl Account {
     pub fn new(cache: &Arc<Cache>, namespace: Arc<str>, quota: &Quota) -> Arc<Self> {
         let (tenant, allowance) = (Tenant::new(cache, namespace), Allowance::new(quota));
-        let account = Self { tenant, allowance, instances: AtomicUsize::default() };
+        let account =
+            Self { tenant, allowance, instances: AtomicUsize::default(), fetch_turn: Default::default() };
         account.set_quota(quota);
         Arc::new(account)
     }

@@ -11,6 +11,7 @@ use tokio::task::block_in_place;
 use tracing::{debug, warn};
 
 use super::client::Client;
+use super::order::Tenancy;
 use super::source::{Location, Named};
 use super::{Order, Provenance, SourceSpec};
 use crate::model::{Code, Failure, SecretKey};
@@ -19,6 +20,7 @@ use crate::plugin::Host;
 use crate::plugin::load::Wasm;
 use crate::plugin::remote::{self, Oci, RemoteError};
 use crate::plugin::saved::Shelf;
+use crate::reconcile::Account;
 use crate::telemetry::chain;
 
 const COPY_KEY: &str = "code";
@@ -129,7 +131,16 @@ impl Errand {
         Some(self.courier.host.library.hold(block_in_place(|| self.shelf.code(digest))?))
     }
 
+    /// Unpacking and hashing are at a tenant's expense, or each edit would be free work for the host.
     async fn fetch(&self, provenance: Provenance, digest: Option<&str>) -> Result<Fetched, FetchError> {
+        let Some(Tenancy { account, .. }) = self.order.tenancy() else {
+            return self.bring(provenance, digest).await;
+        };
+        let _turn = account.fetch_turn.lock().await;
+        Account::charge(Some(account), self.bring(provenance, digest)).await
+    }
+
+    async fn bring(&self, provenance: Provenance, digest: Option<&str>) -> Result<Fetched, FetchError> {
         let (Courier { fetcher, reads, tenants_pulls, host, .. }, order) = (&*self.courier, &self.order);
         let (Provenance { source, mut pinned }, reach) = (provenance, order.reach());
         let _turn = match source.config_map() {
