@@ -18,7 +18,7 @@ use crate::reconcile::{Assessment, Depth, Setback, Share, Trial, Version};
 pub enum Stage {
     Shadow,
     Held(String),
-    Live { share: Share, may_delete: bool },
+    Live { share: Share, is_trusted: bool },
     Finished,
     Rejected(String),
 }
@@ -103,8 +103,8 @@ impl Rollout {
     }
 
     pub fn trial(&self) -> Option<Trial> {
-        let Stage::Live { share, may_delete } = self.stage.clone() else { return None };
-        Some(Trial { version: self.version.clone(), share, may_delete, setback: self.setback.clone() })
+        let Stage::Live { share, is_trusted } = self.stage.clone() else { return None };
+        Some(Trial { version: self.version.clone(), share, is_trusted, setback: self.setback.clone() })
     }
 
     pub fn wants_objects(&self) -> bool {
@@ -213,7 +213,7 @@ impl Rollout {
         if self.armed_since.is_some_and(|since| now >= since + rules.armed_for) {
             return Stage::Finished;
         }
-        Stage::Live { share: canary.unwrap_or(Share::All), may_delete: is_trusted }
+        Stage::Live { share: canary.unwrap_or(Share::All), is_trusted }
     }
 
     /// Keeps a shadow run of this depth going, and says whether it has ended.

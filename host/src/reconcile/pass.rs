@@ -132,7 +132,7 @@ impl<'a> Pass<'a> {
 
     /// Stops the candidate at an outside call that it may not make.
     async fn decide_on_trial(&self, trial: &Trial, attempt: &Attempt<'_>) -> Result<Decision, Inquiry> {
-        if trial.may_delete {
+        if trial.is_trusted {
             return Ok(attempt.decide().await);
         }
         let inquiries = attempt.world.chaperone();
@@ -154,7 +154,7 @@ impl<'a> Pass<'a> {
     ) -> Tried {
         let redactor = &attempt.world.cluster.redactor;
         let deed = redactor.scrub(deed);
-        let _ = trial.setback.set(Setback::would_destroy(&recording.title(), &deed));
+        let _ = trial.setback.set(Setback::would_overstep(&recording.title(), &deed));
         // Its plan is dropped, but the calls that it has made are not.
         if recording.calls().next().is_some() {
             let result = Err(format!("held, because it would {deed}"));
@@ -172,7 +172,7 @@ impl<'a> Pass<'a> {
         Decision { recording, .. }: &Decision,
     ) -> Option<String> {
         let plan = recording.ending.plan();
-        if trial.may_delete || !plan.iter().any(|write| write.operation.destroys()) {
+        if trial.is_trusted || !plan.iter().any(|write| write.operation.destroys()) {
             return None;
         }
         let Routing { stable, policy, .. } = &*self.routing;

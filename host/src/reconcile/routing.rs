@@ -34,8 +34,8 @@ impl Routing {
 pub struct Trial {
     pub version: Arc<Version>,
     pub share: Share,
-    /// Whether it may delete what the stable version would not.
-    pub may_delete: bool,
+    /// Whether it may make deletions and outside calls that the stable version would not.
+    pub is_trusted: bool,
     /// The pass that sets this ends the trial at once.
     pub setback: Arc<OnceLock<Setback>>,
 }
@@ -47,7 +47,7 @@ pub enum Setback {
 }
 
 impl Setback {
-    pub(super) fn would_destroy(object: &str, deletion: &str) -> Self {
+    pub(super) fn would_overstep(object: &str, deletion: &str) -> Self {
         Self::Held(format!("for {object} it would {deletion}, and the old version would not"))
     }
 }

@@ -151,7 +151,7 @@ impl Shadow {
                 assessment.objection = Some(Setback::Rejected(reason));
             }
             (None, _, Some(novelty)) => {
-                assessment.objection = Some(Setback::would_destroy(&finding.object, &rerun.scrub(&novelty)));
+                assessment.objection = Some(Setback::would_overstep(&finding.object, &rerun.scrub(&novelty)));
             }
             _ => {}
         }
