@@ -12,6 +12,7 @@ use super::schema::conform;
 
 const DEEPEST: usize = 64;
 const MOST_VALUES: usize = 1_000_000;
+const MOST_UNDER_ANCHORS: usize = 100_000;
 
 /// A value from a file. Errors about it start with `FILE:LINE`.
 pub struct Document {
@@ -44,6 +45,7 @@ impl Document {
                     max_nodes: MOST_VALUES,
                     max_events: 2 * MOST_VALUES,
                     max_documents: usize::MAX,
+                    max_recorded_anchor_events: MOST_UNDER_ANCHORS,
                     enforce_alias_anchor_ratio: false,
                 },
             };
@@ -117,13 +119,16 @@ fn json_values(bytes: &[u8]) -> Option<Vec<&[u8]>> {
 }
 
 fn explain(file: &str, offset: u64, error: &serde_saphyr::Error) -> String {
-    use serde_saphyr::budget::BudgetBreach::{Depth, Events, Nodes};
+    use serde_saphyr::budget::BudgetBreach::{Depth, Events, Nodes, RecordedAnchorEvents};
     use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
     let cause = match error.without_snippet() {
         Error::Budget { breach: Depth { .. }, .. } => format!("it is nested more than {DEEPEST} deep"),
         Error::Budget { breach: Nodes { .. } | Events { .. }, .. } => {
             format!("one document has more than {MOST_VALUES} values")
+        }
+        Error::Budget { breach: RecordedAnchorEvents { .. }, .. } => {
+            format!("its anchors hold more than {MOST_UNDER_ANCHORS} values")
         }
         error => UserMessageFormatter.format_message(error).into_owned(),
     };

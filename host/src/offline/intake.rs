@@ -10,7 +10,7 @@ use super::document::Document;
 use super::kinds::Kinds;
 use super::schema::conform;
 use super::store::{Address, MOST_OBJECTS, Store, kind_of, uid_for};
-use crate::model::{Key, Kind, check_name, check_namespace};
+use crate::model::{Key, Kind, check_namespace};
 
 /// Each starts with `FILE:LINE`.
 pub type Mistakes = Vec<String>;
@@ -100,7 +100,8 @@ impl Intake<'_> {
         let (field, words) = if self.kinds.get(&kind).is_some() {
             return true;
         } else if let Err(failure) = kind.check() {
-            ("apiVersion", failure.message)
+            let has_valid_version = Kind::new(&kind.api_version, "A").check().is_ok();
+            (if has_valid_version { "kind" } else { "apiVersion" }, failure.message)
         } else if !versions.is_empty() {
             ("apiVersion", format!("{} is served as {versions}, not as {}", kind.name, kind.api_version))
         } else if let Some(name) = self.kinds.lookalike(&kind) {
@@ -130,7 +131,7 @@ impl Intake<'_> {
         let stated = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty());
         let namespace = if namespaced { stated.unwrap_or(self.namespace) } else { "" };
         let key = Key::new(namespace, metadata["name"].as_str().unwrap_or_default());
-        if let Err(failure) = check_name(&key.name) {
+        if let Err(failure) = served.check_name(&key.name) {
             return self.refuse(&document, &["metadata", "name"], failure.message);
         }
         if namespaced && let Err(failure) = check_namespace(&key.namespace) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::builtin;
 use super::schema::nearest;
-use crate::model::Kind;
+use crate::model::{Failure, Kind, check_name};
 
 /// A kind at one version.
 pub struct Served {
@@ -16,6 +16,24 @@ pub struct Served {
     pub namespaced: bool,
     pub has_status: bool,
     pub schema: Value,
+}
+
+impl Served {
+    pub fn check_name(&self, name: &str) -> Result<(), Failure> {
+        check_name(name)?;
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.trim_matches('-') == label
+                && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        let takes_any = matches!(self.kind.group(), "rbac.authorization.k8s.io" | "certificates.k8s.io");
+        if takes_any || (name.len() <= 253 && name.split('.').all(is_label)) {
+            return Ok(());
+        }
+        Err(Failure::invalid(format!(
+            "the name {name:?} is not lower-case letters, digits, and inner `-` and `.`, at most 253"
+        )))
+    }
 }
 
 pub struct Kinds(Vec<Served>);

@@ -105,8 +105,8 @@ impl Stage {
         let kinds: Vec<_> = version.kinds().map(|kind| kind.to_string()).collect();
         ensure!(
             !offline.due().is_empty(),
-            "there is nothing to reconcile: no object is a {}",
-            kinds.join(" or a ")
+            "there is nothing to reconcile: the files have no {}",
+            kinds.join(" and no ")
         );
 
         let (mut notes, mut outside) = (Notes::default(), self.state_outside());

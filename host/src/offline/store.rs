@@ -108,6 +108,7 @@ impl Store {
                 "is more than `capstan try` can hold",
             ));
         }
+        place.served.check_name(&place.key.name).map_err(|failure| place.invalid(&failure.message))?;
         let uid = uid_for(&place.address(), self.version);
         let fresh = json!({"metadata": {"uid": uid, "generation": 1, "creationTimestamp": now()}});
         keep_what_is_the_servers(place, &fresh, &mut object);
