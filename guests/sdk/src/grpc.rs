@@ -1,1 +1,0 @@
-//! gRPC calls, over [`http`](crate::http).
