@@ -1,0 +1,13 @@
+mod bootstrap;
+mod fleet;
+mod handover;
+mod health;
+mod kubeconfig;
+mod machines;
+mod removal;
+mod rules;
+mod simulation;
+mod stage;
+mod status;
+mod wire;
+mod world;
