@@ -7,6 +7,7 @@ use crate::plugin::{PluginStatus, Release};
 
 /// Show a running host's plugins, versions, rollouts and queues
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  capstan status -o json")]
 pub struct Status {
     #[command(flatten)]
     output: OutputArgs,
