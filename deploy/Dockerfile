@@ -12,7 +12,7 @@ COPY plugins/*.wasm /plugins/
 
 # Each Plugin file is a link into /etc/capstan, where the Deployment mounts its ConfigMap.
 RUN capstan --version \
-    && install -d /etc/capstan \
+    && install -d /etc/capstan /var/empty \
     && install -d -o 65532 -g 65532 /var/lib/capstan \
     && for wasm in /plugins/*.wasm; do \
         file="$(basename "$wasm" .wasm).yaml"; \

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::args::SandboxArgs;
-use super::output::{OutputArgs, plain, print, table};
+use super::output::{OutputArgs, complain, plain, print, table};
 use crate::cluster::Api;
 use crate::handover::{Finding, Handover, Step, Survey};
 use crate::plugin::load;
@@ -91,7 +91,10 @@ fn script(report: &Report, direction: Direction) -> String {
             Direction::Back => commands("", &plugin.back),
         };
         if matches!(direction, Direction::Forward) && plugin.forward.is_empty() && blockers(plugin) > 0 {
-            eprintln!("warning: no patch clears what blocks {}; run this without --script", plugin.plugin);
+            complain(&format!(
+                "warning: no patch clears what blocks {}; run this without --script",
+                plugin.plugin
+            ));
         }
     }
     script

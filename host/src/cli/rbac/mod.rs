@@ -2,7 +2,7 @@
 
 mod rights;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,33 +12,29 @@ use serde_json::{Value, json};
 
 use self::rights::{Holder, Needs, Rights, Rule};
 use super::args::SandboxArgs;
-use super::output::print;
+use super::output::{complain, print};
 use crate::access::Access;
 use crate::model::{Failure, check_name, check_namespace};
 use crate::plugin::load;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
-const DEPLOYED_ACCOUNT: &str = "capstan-system:capstan";
+const DEPLOYED_ACCOUNT: (&str, &str) = ("capstan-system", "capstan");
 const TENANT_ACCOUNT: &str = "capstan-plugin";
 
 /// Print the least RBAC that a plugin needs, for the host's account or a tenant's
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  capstan rbac plugins/widgets.wasm | kubectl apply -f -\n  \
-                        capstan rbac plugins/widgets.wasm --tenant team-a | kubectl apply -f -")]
+                        capstan rbac plugins/widgets.wasm --namespace team-a | kubectl apply -f -")]
 pub struct Rbac {
     /// The plugins' .wasm files. A NAME.yaml beside one can narrow its role
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// For this namespace's own Plugin: a Role for its ServiceAccount capstan-plugin
-    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
-    #[arg(conflicts_with_all = ["service_account", "namespace", "cache_only", "no_crds"])]
-    tenant: Option<String>,
-    /// The host's account
-    #[arg(long, value_name = "NAMESPACE:NAME", default_value = DEPLOYED_ACCOUNT, value_parser = account)]
-    service_account: (String, String),
-    /// For a host that runs with this --namespace; may be repeated [default: all]
+    /// Grant it in these namespaces only. On its own, this is for a tenant's account, capstan-plugin
     #[arg(short, long, value_parser = namespace, value_delimiter = ',')]
     namespace: Vec<String>,
+    /// The host's account [default: capstan-system:capstan]
+    #[arg(long, value_name = "NAMESPACE:NAME", value_parser = account)]
+    service_account: Option<(String, String)>,
     /// Only the reads that the host makes for tenants who run the plugin
     #[arg(long)]
     cache_only: bool,
@@ -98,10 +94,10 @@ fn bound(name: &str, namespace: Option<&str>, rights: &Rights, (home, account): 
 
 impl Rbac {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let holder = match self.tenant {
-            Some(_) => Holder::Tenant,
-            None if self.cache_only => Holder::Cache,
-            None => Holder::Host,
+        let holder = match self.service_account {
+            _ if self.cache_only => Holder::Cache,
+            None if !self.namespace.is_empty() => Holder::Tenant,
+            _ => Holder::Host,
         };
         let (sandbox, mut plugins) = (self.sandbox.start()?, BTreeMap::<String, Needs>::new());
         for file in &self.files {
@@ -117,31 +113,34 @@ impl Rbac {
             }
         }
 
-        let mut objects = Vec::new();
-        objects.extend(
-            self.tenant.as_deref().map(|it| Object::new("v1", "ServiceAccount", Some(it), TENANT_ACCOUNT)),
-        );
-        let (home, account) = &self.service_account;
+        let (mut objects, namespaces) =
+            (Vec::new(), BTreeSet::from_iter(self.namespace.iter().map(String::as_str)));
+        if holder == Holder::Tenant {
+            objects.extend(
+                namespaces.iter().map(|it| Object::new("v1", "ServiceAccount", Some(it), TENANT_ACCOUNT)),
+            );
+        }
+        let host = self.service_account.as_ref().map_or(DEPLOYED_ACCOUNT, |(home, name)| (home, name));
         // Each host has roles of its own, so that applying one's never takes from another's.
-        let owner = Some(format!("{home}:{account}")).filter(|owner| owner != DEPLOYED_ACCOUNT);
-        let owner = owner.map(|owner| format!(":{owner}")).unwrap_or_default();
+        let owner = if host == DEPLOYED_ACCOUNT { String::new() } else { format!(":{}:{}", host.0, host.1) };
         for (plugin, Needs { namespaced, cluster }) in plugins {
             if namespaced.has_wildcard() {
-                eprintln!(
+                complain(&format!(
                     "warning: {plugin} asks for every kind of an API group, or more, and so does its role"
-                );
+                ));
             }
-            let name =
-                format!("capstan:{}:{plugin}{owner}", if self.cache_only { "cache" } else { "plugin" });
-            if let Some(tenant) = self.tenant.as_deref() {
-                let name = format!("capstan:tenant:{plugin}");
-                objects.extend(bound(&name, Some(tenant), &namespaced, (tenant, TENANT_ACCOUNT)));
-            } else if self.namespace.is_empty() {
-                objects.extend(bound(&name, None, &namespaced.with(&cluster), (home, account)));
-            } else {
-                objects.extend(bound(&name, None, &cluster, (home, account)));
-                let in_namespace = |it: &String| bound(&name, Some(it), &namespaced, (home, account));
-                objects.extend(self.namespace.iter().flat_map(in_namespace));
+            let name = match holder {
+                Holder::Host => format!("capstan:plugin:{plugin}{owner}"),
+                Holder::Cache => format!("capstan:cache:{plugin}{owner}"),
+                Holder::Tenant => format!("capstan:tenant:{plugin}"),
+            };
+            if holder != Holder::Tenant {
+                let everywhere = if namespaces.is_empty() { cluster.with(&namespaced) } else { cluster };
+                objects.extend(bound(&name, None, &everywhere, host));
+            }
+            for namespace in &namespaces {
+                let account = if holder == Holder::Tenant { (*namespace, TENANT_ACCOUNT) } else { host };
+                objects.extend(bound(&name, Some(namespace), &namespaced, account));
             }
         }
         for object in &objects {

@@ -33,7 +33,7 @@ struct Right {
     verb: &'static str,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Rights(BTreeSet<Right>);
 
 #[derive(Serialize)]

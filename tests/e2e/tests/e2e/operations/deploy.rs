@@ -100,7 +100,7 @@ async fn with_the_tenancy_component_a_tenant_runs_its_plugin_with_the_printed_ro
     let (tenant, wasm) = (api.fresh_namespace().await, Wasm::built("etcdadm").compiled().await);
     let print = |command| Cli::new(command).arg(plugin_path("etcdadm"));
     for command in
-        [print("crds"), print("rbac").arg("--cache-only"), print("rbac").option("--tenant", &tenant)]
+        [print("crds"), print("rbac").arg("--cache-only"), print("rbac").option("--namespace", &tenant)]
     {
         objects.extend(documents(&command.text(0).await));
     }

@@ -53,7 +53,7 @@ async fn a_host_for_one_namespace_does_its_work_with_that_role_and_may_do_no_mor
 async fn a_tenants_role_stays_in_its_namespace_and_has_no_watch() {
     let api = ControlPlane::shared().await.api();
     let home = api.fresh_namespace().await;
-    let objects = documents(&rbac("etcdadm").option("--tenant", &home).text(0).await);
+    let objects = documents(&rbac("etcdadm").option("--namespace", &home).text(0).await);
     let kinds: Vec<_> = objects.iter().map(|object| &object["kind"]).collect();
     assert_eq!(kinds, ["ServiceAccount", "Role", "RoleBinding"]);
     apply(api, &objects).await;
