@@ -26,8 +26,9 @@ groups:
     annotations:
       summary: "{{ $value | humanizePercentage }} of the API requests of {{ $labels.instance }} fail or are throttled."
       description: A webhook whose server has stopped does this too; `capstan migrate` finds those.
+  # A tenant's plugin is NAMESPACE/NAME, and must not be able to page the operator.
   - alert: CapstanPluginNotServing
-    expr: max by (job, plugin) (capstan_plugin_state{state="stopped"}) == 1
+    expr: max by (job, plugin) (capstan_plugin_state{state="stopped", plugin!~".+/.+"}) == 1
     for: 10m
     labels: {severity: critical}
     annotations:

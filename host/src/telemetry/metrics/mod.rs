@@ -16,6 +16,9 @@ use parking_lot::Mutex;
 pub use controller::{Controller, Waiting};
 pub use page::Page;
 
+/// Those of two versions. A plugin that keeps changing its kinds must not grow the page for ever.
+const MOST_CONTROLLERS: usize = 256;
+
 type Request = (Arc<str>, Method, Option<StatusCode>);
 
 static PLUGINS: Mutex<BTreeMap<Arc<str>, Weak<Plugin>>> = Mutex::new(BTreeMap::new());
@@ -59,6 +62,9 @@ impl Plugin {
         let mut controllers = self.controllers.lock();
         controllers.iter().find(|known| known.kind.eq_ignore_ascii_case(kind)).cloned().unwrap_or_else(|| {
             let controller = Arc::new(Controller::new(self.name.clone(), kind));
+            if controllers.len() >= MOST_CONTROLLERS {
+                controllers.remove(0);
+            }
             controllers.push(controller.clone());
             controller
         })
