@@ -17,12 +17,12 @@ use workspace::{Result, Workspace, output, run};
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  demo         Bootstrap etcd on a throwaway control plane, swap the plugin, and roll it back
-  test [NAME]  Run every test, or one provider's, or those with NAME in their name
-    --system   Also those that install programs and need root
-  build        Make target/release/capstan and plugins/*.wasm
-  dist         Make the release archive, in target/dist
-  bench        Measure swaps on a release build of the host";
+  demo             Bootstrap etcd on a throwaway control plane, swap the plugin, and roll it back
+  test [NAME]      Run every test, or one provider's, or those with NAME in their name
+    --system       Also those that install programs and need root
+  build            Make target/release/capstan and plugins/*.wasm
+  dist             Make the release archive, in target/dist
+  bench [NAME...]  Run the benchmarks on a release build of the host: fleet, pass, swap, tenants";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         }
         ["dist"] => dist(&workspace),
         ["build"] => build(&workspace),
-        ["bench"] => bench(&workspace),
+        ["bench", ..] => bench(&workspace, &args[1..]),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -60,22 +60,36 @@ fn demo(workspace: &Workspace) -> Result {
     let mut providers = Guest::providers(workspace)?;
     providers.retain(|provider| provider.name == "etcdadm");
     guests::build(workspace, &providers)?;
-    become_program(workspace, "capstan-demo", &[])
+    become_program(workspace, "capstan-demo", &[], &[])
 }
 
-fn bench(workspace: &Workspace) -> Result {
+fn bench(workspace: &Workspace, names: &[String]) -> Result {
     guests::build(workspace, &Guest::providers(workspace)?)?;
     guests::build(workspace, &Guest::for_tests(workspace)?)?;
     let host = build_release_host(workspace)?;
-    become_program(workspace, "capstan-bench", &[("CAPSTAN_BIN", &host)])
+    run(workspace.cargo("build").args([
+        "--release",
+        "--package",
+        "capstan-etcdadm",
+        "--example",
+        "native_pass",
+    ]))?;
+    let native = workspace.target.join("release/examples/native_pass");
+    become_program(
+        workspace,
+        "capstan-bench",
+        names,
+        &[("CAPSTAN_BIN", &host), ("CAPSTAN_NATIVE_PASS", &native)],
+    )
 }
 
 /// The program takes this process's place, so that Ctrl-C ends nothing before it has cleaned up.
-fn become_program(workspace: &Workspace, name: &str, variables: &[(&str, &Path)]) -> Result {
+fn become_program(workspace: &Workspace, name: &str, args: &[String], variables: &[(&str, &Path)]) -> Result {
     // Always the whole workspace: another selection has other features, and compiles Wasmtime again.
     run(workspace.cargo("build").args(["--workspace", "--bins"]))?;
     let program = workspace.target.join("debug").join(name);
     let error = Command::new(&program)
+        .args(args)
         .env("CARGO_TARGET_DIR", &workspace.target)
         .envs(variables.iter().copied())
         .exec();
