@@ -13,6 +13,7 @@
 //! assert!(config.render().starts_with("## template: jinja\n#cloud-config\n"));
 //! ```
 
+pub mod actions;
 mod cloud_config;
 mod encoding;
 pub mod ignition;
