@@ -1,0 +1,10 @@
+mod claims;
+mod cluster;
+mod crashes;
+mod faults;
+mod lifecycle;
+mod scripts;
+mod site;
+mod stand_in;
+mod takeover;
+mod upgrade;
