@@ -1,0 +1,105 @@
+//! More KKMachines than hosts, under a host process that keeps being killed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::*;
+
+const MACHINES: usize = 20;
+const HOSTS: usize = 10;
+const MOST_WRITES_IN_A_LIFE: usize = 24;
+
+#[tokio::test]
+async fn twenty_machines_claim_each_of_ten_hosts_once_and_strand_none_however_the_host_is_killed() {
+    let seed =
+        std::env::var("CAPSTAN_TEST_SEED").map_or_else(|_| fastrand::u64(..), |it| it.parse().unwrap());
+    println!("CAPSTAN_TEST_SEED={seed}");
+    let mut random = fastrand::Rng::with_seed(seed);
+
+    let mut site = Site::start().await;
+    site.host.kill();
+    site.add_kk_cluster(inventory(HOSTS)).await;
+    for index in 0..MACHINES {
+        site.add_worker(&format!("m{index}")).await;
+    }
+
+    let (mut kills, mut claims) = (0, BTreeSet::new());
+    loop {
+        let last_write = allow_writes(&site, random.usize(1..=MOST_WRITES_IN_A_LIFE));
+        site.host.restart().await;
+        tokio::select! {
+            () = last_write.notified() => {}
+            _ = bound(&site, MACHINES) => break,
+        }
+        // Before, while or after the server handles that write.
+        tokio::time::sleep(Duration::from_millis(random.u64(..10))).await;
+        site.host.kill();
+        claims.extend(holders(&site).await);
+        kills += 1;
+        assert!(kills < 200, "the work does not advance");
+    }
+    println!("the host was killed {kills} times");
+    assert!(kills >= MACHINES * 3 / MOST_WRITES_IN_A_LIFE, "only {kills} kills fell within the work");
+    site.proxy.release_requests();
+
+    let winners = bound(&site, MACHINES).await;
+    claims.extend(holders(&site).await);
+    // A create that lands after its host has died can be a KKMachine's second. That one is given up.
+    let finals = holders(&site).await;
+    for (host, machine) in claims.difference(&finals) {
+        assert!(finals.iter().any(|(_, it)| it == machine), "{machine} lost {host}, and got no other");
+    }
+
+    // Each host that is given back goes to one that waits.
+    for winner in &winners {
+        site.api.delete(winner).await;
+    }
+    bound(&site, MACHINES - HOSTS).await;
+}
+
+/// Each KKInstance, and the KKMachine that owns it.
+async fn holders(site: &Site) -> BTreeSet<(String, String)> {
+    let owner =
+        |instance: &Value| instance["metadata"]["ownerReferences"][0]["name"].as_str().unwrap().into();
+    site.list("KKInstance").await.iter().map(|instance| (name(instance).into(), owner(instance))).collect()
+}
+
+/// Waits until each host has its own KKMachine, bound to it, and the rest know that none is free.
+async fn bound(site: &Site, machines: usize) -> Vec<Value> {
+    eventually("every host to be bound to its owner", async || {
+        let all = site.list("KKMachine").await;
+        let (winners, losers): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| it["spec"]["instanceID"].is_string());
+        let binding =
+            |it: &Value| (it["spec"]["instanceID"].as_str().unwrap().to_owned(), name(it).to_owned());
+        let hosts: BTreeSet<_> = winners.iter().map(|winner| binding(winner).0).collect();
+        assert_eq!(hosts.len(), winners.len(), "two KKMachines are bound to one host");
+
+        let is_over = (winners.len(), losers.len()) == (HOSTS, machines - HOSTS)
+            && losers.iter().all(|loser| loser["status"].to_string().contains("no free host"))
+            && holders(site).await == winners.iter().map(binding).collect();
+        is_over.then_some(winners)
+    })
+    .await
+}
+
+/// Lets `count` more writes through, and signals at the last. Later ones are held, so the kill falls
+/// within the work however slowly this test is scheduled.
+fn allow_writes(site: &Site, count: usize) -> Arc<Notify> {
+    let last_write = Arc::new(Notify::new());
+    let (signal, mut seen) = (last_write.clone(), 0);
+    site.proxy.hold_requests(move |request| {
+        if !request.is_write() || !request.path.contains(&format!("{API}/namespaces/")) {
+            return false;
+        }
+        seen += 1;
+        if seen == count {
+            signal.notify_one();
+        }
+        seen > count
+    });
+    last_write
+}
