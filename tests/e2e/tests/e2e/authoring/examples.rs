@@ -61,8 +61,7 @@ async fn the_python_example_is_the_template_and_runs_under_the_default_limits() 
     let grants = "{kubernetes: [{apiGroups: [greeter.example.com], resources: ['*'], verbs: ['*']}]}";
     let from = host.log_position();
     host.put("greeter.yaml", format!("{HEADER}spec: {{grants: {grants}}}\n"));
-    host.wait_for_log_from(from, "a denial", |line| line.text.contains("not allowed to get configmaps"))
-        .await;
+    host.wait_for_log_from(from, "a denial", |line| line.field("error").starts_with("denied: ")).await;
     assert!(!host.logs().iter().any(|line| line.text.contains("Traceback")));
 }
 
