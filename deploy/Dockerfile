@@ -1,4 +1,4 @@
-# Build it in the unpacked release archive:  docker build -f deploy/Dockerfile -t capstan:0.1.0 .
+# Build it in the unpacked release archive:  docker build -f deploy/Dockerfile -t capstan:0.2.0 .
 # The base's glibc must be as new as that of the machine that built the archive.
 ARG BASE=debian:12-slim
 FROM ${BASE}
@@ -12,7 +12,7 @@ COPY plugins/*.wasm /plugins/
 
 # Each Plugin file is a link into /etc/capstan, where the Deployment mounts its ConfigMap.
 RUN capstan --version \
-    && install -d /etc/capstan /var/empty \
+    && install -d /etc/capstan \
     && install -d -o 65532 -g 65532 /var/lib/capstan \
     && for wasm in /plugins/*.wasm; do \
         file="$(basename "$wasm" .wasm).yaml"; \

@@ -40,7 +40,7 @@ spec:
             app.kubernetes.io/name: capstan
       containers:
       - name: manager
-        image: capstan:0.1.0
+        image: capstan:0.2.0
         args:
         - run
         - --plugins=/plugins

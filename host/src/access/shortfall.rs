@@ -17,7 +17,11 @@ impl<'a> Wants<'a> {
     /// How many actions its rules spell out, which bounds the work of everything here.
     pub fn size(&self) -> usize {
         let size = |rule: &Rule| {
-            rule.api_groups.len().saturating_mul(rule.resources.len()).saturating_mul(rule.verbs.len())
+            // An empty list spells out nothing, but the others are still gone through.
+            [&rule.api_groups, &rule.resources, &rule.verbs]
+                .iter()
+                .map(|list| list.len().max(1))
+                .fold(1, usize::saturating_mul)
         };
         self.rules.kubernetes.iter().chain(&self.rules.workload).map(size).fold(0, usize::saturating_add)
     }
@@ -113,6 +117,15 @@ mod tests {
                 "list secrets (the plugin's grants.kubernetes)",
                 "delete secrets (the PluginPolicy's grants.kubernetes)",
             ]
+        );
+    }
+
+    #[test]
+    fn an_empty_list_does_not_hide_the_size_of_a_rule() {
+        let rule = json!({"apiGroups": ["a", "b"], "resources": ["a", "b", "c"], "verbs": []});
+        assert_eq!(
+            Wants { rules: &from_value(json!({"workload": [rule]})).unwrap(), imports: &[] }.size(),
+            6
         );
     }
 

@@ -20,7 +20,7 @@ pub struct Crds {
 impl Crds {
     pub async fn run(self) -> anyhow::Result<()> {
         let crds = match &self.file {
-            Some(file) => self.sandbox.load(file).await?.version.manifest.crds.clone(),
+            Some(file) => self.sandbox.load(file).await?.version.manifest.crds(),
             None => own_crds().into(),
         };
         for crd in &crds {

@@ -32,7 +32,7 @@ fn crd_names(loaded: &Loaded) -> Vec<String> {
     loaded
         .version
         .manifest
-        .crds
+        .crds()
         .iter()
         .filter_map(|crd| crd["metadata"]["name"].as_str())
         .map(str::to_owned)

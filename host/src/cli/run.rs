@@ -26,8 +26,8 @@ use crate::telemetry::{self, LogFormat};
 )]
 pub struct Run {
     /// The folder of NAME.wasm files, each with an optional NAME.yaml. Changes need no restart
-    #[arg(long, value_name = "DIR")]
-    plugins: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "tenants")]
+    plugins: Option<PathBuf>,
     #[command(flatten)]
     scope: ScopeArgs,
     /// Also run the cluster's ClusterPlugins, and tenants' Plugins within a PluginPolicy
@@ -62,8 +62,11 @@ impl Run {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-        let plugins = self.plugins.read_dir().and_then(|_| std::path::absolute(&self.plugins));
-        let plugins = plugins.with_context(|| format!("cannot read {}", self.plugins.display()))?;
+        let readable = |folder: PathBuf| {
+            let absolute = folder.read_dir().and_then(|_| std::path::absolute(&folder));
+            absolute.with_context(|| format!("cannot read {}", folder.display()))
+        };
+        let plugins = self.plugins.map(readable).transpose()?;
         let failures = self
             .record_failures
             .as_deref()
@@ -79,7 +82,7 @@ impl Run {
         let election = terms.map(|terms| Election::new(&api, terms));
         let stated = |value: &Option<String>| value.clone().unwrap_or_default();
         let served = [
-            plugins.components().collect::<PathBuf>().display().to_string(),
+            plugins.iter().flat_map(|folder| folder.components()).collect::<PathBuf>().display().to_string(),
             api.address.to_string(),
             scope.namespaces.join(","),
             stated(&scope.watch_filter),

@@ -68,6 +68,11 @@ impl Tenant {
         self.account.bodies.resize(self.allowance.follow(quota));
     }
 
+    /// For when a plugin has lost destinations. Those who may still connect do so again.
+    pub fn leave_workload_clusters(&self) {
+        self.account.workloads.close(|_| true);
+    }
+
     /// Counts a kind toward the quota, once for all its plugins.
     pub(super) fn count(&self, kind: &Kind) -> Result<Arc<Share>, Failure> {
         let mut kinds = self.kinds.lock();

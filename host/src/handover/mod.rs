@@ -87,14 +87,15 @@ impl Survey {
     }
 
     pub fn handover(&self, manifest: &Manifest, now: jiff::Timestamp) -> Handover {
+        let crds = manifest.crds();
         let is_own = |crd: &&Value| {
             let qualified =
                 format!("{}.{}", text(&crd["spec"]["names"]["kind"]), text(&crd["spec"]["group"]));
             manifest.controller_for(&qualified).is_some()
-                || manifest.crds.iter().any(|own| own["metadata"]["name"] == crd["metadata"]["name"])
+                || crds.iter().any(|own| own["metadata"]["name"] == crd["metadata"]["name"])
         };
         let installed: Vec<_> = self.crds.iter().filter(is_own).collect();
-        let own: Vec<_> = installed.iter().copied().chain(&manifest.crds).collect();
+        let own: Vec<_> = installed.iter().copied().chain(&crds).collect();
         let leases: Vec<_> = (self.leases.iter())
             .filter(|lease| manifest.replaces_leases.iter().any(|it| lease["metadata"]["name"] == *it.name))
             .collect();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::address::is_dns_label;
 use super::{Failure, Kind};
@@ -23,7 +24,8 @@ pub struct Manifest {
     #[serde(default)]
     pub access: Asked,
     #[serde(default)]
-    pub crds: Vec<Value>,
+    /// As text, which takes a tenth of the room.
+    crds: Vec<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout_label: Option<String>,
     #[serde(default)]
@@ -114,6 +116,11 @@ impl Manifest {
         self.controllers.iter().find(|controller| *controller.kind().qualified_name() == *qualified_kind)
     }
 
+    /// One that is nested too deeply to parse is null, which `check` refuses.
+    pub fn crds(&self) -> Vec<Value> {
+        self.crds.iter().map(|crd| serde_json::from_str(crd.get()).unwrap_or_default()).collect()
+    }
+
     pub fn check(&self) -> Result<(), ManifestError> {
         if !is_dns_label(&self.name) {
             return Err(ManifestError::Name(self.name.clone()));
@@ -141,7 +148,7 @@ impl Manifest {
             }
         }
         self.watches.iter().try_for_each(|watch| watch.kind().check())?;
-        self.crds.iter().enumerate().try_for_each(|(index, crd)| check_crd(index, crd))
+        self.crds().iter().enumerate().try_for_each(|(index, crd)| check_crd(index, crd))
     }
 }
 

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::files::read_file;
+use super::findings::Findings;
 use crate::access::Grants;
 use crate::model::{LabelSelector, Limits, duration};
 use crate::reconcile::{Account, Policy, Share};
@@ -48,6 +49,8 @@ pub struct Spec {
     pub capped: Vec<&'static str>,
     #[serde(skip)]
     pub account: Option<Arc<Account>>,
+    #[serde(skip)]
+    pub findings: Findings,
 }
 
 impl Spec {

@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use bytesize::ByteSize;
 use parking_lot::Mutex;
 
 use super::load::{LoadError, Source, Wasm};
+use crate::model::parsed_weight;
 use crate::reconcile::{Account, Code, Policy, Version};
 use crate::sandbox::{Guest, Sandbox, check_handles_are_bounded};
 
 /// Comparing a tenant's manifest with its grants takes time in proportion to this.
-const MOST_ASKED: usize = 4096;
+const MOST_ASKED: usize = 1024;
+/// A manifest stays in memory for as long as its version does.
+const LARGEST_MANIFEST: usize = 2 << 20;
+const HEAVIEST_ACCESS: usize = 256 << 10;
 
 pub struct Library {
     sandbox: Arc<Sandbox>,
@@ -26,6 +31,18 @@ fn share<T>(shelf: &Mutex<HashMap<String, Weak<T>>>, digest: &str, value: Arc<T>
         shelf.insert(digest.to_owned(), Arc::downgrade(&value));
         value
     })
+}
+
+fn check_is_small(version: &Version) -> Result<(), LoadError> {
+    let whole = serde_json::to_vec(&*version.manifest).unwrap_or_default();
+    let access = serde_json::to_vec(&version.manifest.access).unwrap_or_default();
+    if whole.len() > LARGEST_MANIFEST {
+        Err(LoadError::LargeManifest(ByteSize(LARGEST_MANIFEST as u64)))
+    } else if parsed_weight(&access) > HEAVIEST_ACCESS || version.wants().size() > MOST_ASKED {
+        Err(LoadError::AsksTooMuch(MOST_ASKED))
+    } else {
+        Ok(())
+    }
 }
 
 impl Library {
@@ -71,8 +88,8 @@ impl Library {
         };
         let code = share(&self.compiled, digest, Account::charge(policy.account.as_deref(), compile).await?);
         let version = Version::new(code, source.identity());
-        if is_tenants && version.wants().size() > MOST_ASKED {
-            return Err(LoadError::AsksTooMuch(MOST_ASKED));
+        if is_tenants {
+            check_is_small(&version)?;
         }
         Ok(version.into())
     }

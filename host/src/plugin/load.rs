@@ -31,7 +31,9 @@ pub enum LoadError {
     Describe(#[from] Fault),
     #[error("its manifest is invalid")]
     Manifest(#[from] ManifestError),
-    #[error("its manifest's rules spell out more than {0} actions")]
+    #[error("its manifest is larger than a tenant's may be ({0})")]
+    LargeManifest(ByteSize),
+    #[error("its manifest's rules are too long, or spell out more than {0} actions")]
     AsksTooMuch(usize),
 }
 

@@ -7,6 +7,7 @@ mod crds;
 mod data_dir;
 mod document;
 mod files;
+mod findings;
 mod folder;
 mod host;
 mod job;

@@ -28,15 +28,15 @@ pub struct Plugins {
 }
 
 struct State {
-    folder: Folder,
+    folder: Option<Folder>,
     supervisors: BTreeMap<Arc<str>, Supervisor>,
     has_cleared_shelves: bool,
 }
 
 impl Plugins {
     /// With `resources`, it also serves ClusterPlugins and Plugins.
-    pub fn open(host: Arc<Host>, path: PathBuf, resources: bool) -> Self {
-        let folder = Folder::new(path, resources);
+    pub fn open(host: Arc<Host>, path: Option<PathBuf>, resources: bool) -> Self {
+        let folder = path.map(|path| Folder::new(path, resources));
         let mut state = State { folder, supervisors: BTreeMap::new(), has_cleared_shelves: false };
         if state.follow_folder(&host, true) {
             // These were removed while no host ran, and must not come back with a namesake.
@@ -103,7 +103,7 @@ impl Plugins {
 impl State {
     /// Gives each new `.wasm` a supervisor. False if the folder cannot be read.
     fn follow_folder(&mut self, host: &Arc<Host>, at_start: bool) -> bool {
-        let Some(files) = self.folder.scan() else { return false };
+        let Some(files) = self.folder.as_mut().and_then(Folder::scan) else { return false };
         for (name, path) in files {
             let supervise = || Supervisor::for_file(host.clone(), name.clone(), &path, at_start);
             self.supervisors.entry(name.clone()).or_insert_with(supervise);

@@ -36,9 +36,10 @@ impl Taken {
         })
     }
 
-    pub fn take(&mut self, place: &Place, plugin: &Arc<str>, kinds: impl Iterator<Item = Kind>) {
+    /// Takes qualified names, such as `Widget.example.com`.
+    pub fn take(&mut self, place: &Place, plugin: &Arc<str>, kinds: impl Iterator<Item = Arc<str>>) {
         for kind in kinds {
-            self.kinds.entry((place.clone(), kind.qualified_name())).or_insert_with(|| plugin.clone());
+            self.kinds.entry((place.clone(), kind)).or_insert_with(|| plugin.clone());
         }
     }
 

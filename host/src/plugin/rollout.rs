@@ -171,7 +171,7 @@ impl Rollout {
         let armed_since = self.armed_since.take();
         self.wants_objects = false;
 
-        let gain = || cx.spec.grants.unnamed_gain(cx.stable.wants(), self.version.wants());
+        let gain = || cx.spec.findings.unnamed_gain(&cx.spec.grants, cx.stable, &self.version);
         if let Some(gain) = (cx.spec.holds_gains && !is_promoted).then(gain).flatten() {
             return self.held(&format!("it asks to {gain}, and the old version does not"), Some(cx.stable));
         }

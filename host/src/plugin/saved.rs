@@ -33,6 +33,9 @@ pub struct Saved {
     /// Where each digest of a resource came from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, Provenance>,
+    /// The kinds that a resource serves, which stay its own while its code is being fetched again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<String>,
 }
 
 impl Saved {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::cluster::{Cache, Tenant};
 use crate::model::Quota;
-use crate::sandbox::Allowance;
+use crate::sandbox::{Allowance, Purpose};
 
 pub struct Account {
     pub tenant: Arc<Tenant>,
@@ -40,10 +40,18 @@ impl Account {
 
     /// Runs work at a tenant's expense, or freely if it is the operator's.
     pub async fn charge<T>(account: Option<&Self>, work: impl Future<Output = T>) -> T {
+        Self::charge_for(account, Purpose::Other, work).await
+    }
+
+    pub(super) async fn charge_for<T>(
+        account: Option<&Self>,
+        purpose: Purpose,
+        work: impl Future<Output = T>,
+    ) -> T {
         // Boxed, or the two branches would each hold a copy of a large future.
         let work = Box::pin(work);
         match account {
-            Some(account) => account.allowance.pay_for(work).await,
+            Some(account) => account.allowance.pay_for(purpose, work).await,
             None => work.await,
         }
     }

@@ -24,7 +24,7 @@ use super::{Assessment, Depth, Explanation, Policy, Recording, Routing, Subject,
 use crate::cluster::{Api, Brake, Cache, PluginClient, install_crds};
 use crate::model::Object;
 use crate::model::{Code, Failure, Footprint, Kind};
-use crate::sandbox::INSTANCES;
+use crate::sandbox::{INSTANCES, Purpose};
 use crate::telemetry::pass::{Ending, Observed};
 use crate::telemetry::{self, metrics};
 use tokio::sync::Notify;
@@ -108,7 +108,7 @@ impl Reconciler {
                 Arc::new(PluginClient::new(self.cache.clone(), brake.clone(), tenant))
             }
         };
-        let mut own_kinds = Vec::new();
+        let (mut own_kinds, mut unwatchable) = (Vec::new(), None);
         for version in [&routing.stable].into_iter().chain(routing.trial.as_ref().map(|trial| &trial.version))
         {
             self.check_unclaimed(name, version, routing.policy.namespace())?;
@@ -118,7 +118,7 @@ impl Reconciler {
                     Ok(watch) => own_kinds.push((kind, watch)),
                     Err(failure) if known.is_none() => return Err(AdmitError::Unwatchable(kind, failure)),
                     // Narrowed grants must take effect, so its passes are denied instead.
-                    Err(_) => {}
+                    Err(failure) => unwatchable = Some(AdmitError::Unwatchable(kind, failure).to_string()),
                 }
             }
             version.manifest.watches.iter().for_each(|other| client.watch_ahead(&other.kind(), &access));
@@ -129,7 +129,7 @@ impl Reconciler {
         let tenant = routing.policy.account.as_ref().map(|it| (it.namespace().clone(), it.instances()));
         let (kinds, routing) = (routing.kinds(), Arc::new(routing));
         let serving = known.unwrap_or_else(|| {
-            let (journal, followed, refusal) = Default::default();
+            let (journal, followed, refusal, unwatchable) = Default::default();
             let (routing, failure_folder) = (Mutex::new(routing.clone()), self.failure_folder.clone());
             Arc::new(Serving {
                 client,
@@ -138,6 +138,7 @@ impl Reconciler {
                 metrics: metrics::plugin(name),
                 followed,
                 refusal,
+                unwatchable,
                 failure_folder,
             })
         });
@@ -146,7 +147,8 @@ impl Reconciler {
         self.serving.lock().insert(name.clone(), serving.clone());
         serving.metrics.set_concurrency(concurrency);
         // So that each series starts at zero.
-        kinds.iter().for_each(|kind| drop(serving.metrics.controller(&kind.name)));
+        own_kinds.iter().for_each(|(kind, _)| drop(serving.metrics.controller(&kind.name)));
+        *serving.unwatchable.lock() = unwatchable;
         self.scheduler.set_plugin(name, Width { plugin: concurrency, tenant }, &kinds);
 
         let mut followed = serving.followed.lock();
@@ -184,7 +186,7 @@ impl Reconciler {
         }
         // A plugin that moves from a file to a ClusterPlugin keeps its CRDs.
         let name = name.strip_prefix("cluster:").unwrap_or(name);
-        install_crds(&self.api, name, &version.manifest.crds, &version.mandate(policy).access).await
+        install_crds(&self.api, name, &version.manifest.crds(), &version.mandate(policy).access).await
     }
 
     /// A kind that the stable version reconciles, and that the candidate needs at an API version
@@ -314,8 +316,12 @@ async fn run_pass(serving: Option<Arc<Serving>>, scheduler: Arc<Scheduler>, work
             let observed =
                 Observed::begin(serving.metrics.controller(&work.kind), &key.namespace, &key.name, &cause);
             let pass = observed.around(async {
-                let result =
-                    Account::charge(account.as_deref(), Pass::run(&serving, &scheduler, &work, cause)).await;
+                let result = Account::charge_for(
+                    account.as_deref(),
+                    Purpose::Pass,
+                    Pass::run(&serving, &scheduler, &work, cause),
+                )
+                .await;
                 telemetry::pass::end(match result.0 {
                     Verdict::Failed => Ending::Failed,
                     Verdict::Again(_) => Ending::Again,

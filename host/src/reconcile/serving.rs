@@ -28,6 +28,8 @@ pub(super) struct Serving {
     pub followed: Mutex<HashMap<Kind, Followed>>,
     /// The first right that a pass was refused, until that object gets through.
     pub refusal: Mutex<Option<(Work, String)>>,
+    /// Why one of its kinds is not followed at all.
+    pub unwatchable: Mutex<Option<String>>,
     /// `--record-failures`.
     pub failure_folder: Option<PathBuf>,
 }
@@ -45,6 +47,7 @@ impl Serving {
 
     pub fn refusal(&self) -> Option<Refusal> {
         let total = self.followed.lock().values().find_map(|followed| followed.obstacle.lock().clone());
+        let total = self.unwatchable.lock().clone().or(total);
         let is_total = total.is_some();
         Some(Refusal { message: total.or_else(|| Some(self.refusal.lock().as_ref()?.1.clone()))?, is_total })
     }

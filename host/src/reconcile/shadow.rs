@@ -87,7 +87,15 @@ impl Shadow {
         let watch =
             self.serving.client.watch(&controller.kind(), &routing.stable.mandate(&routing.policy).access)?;
         let mut objects = loop {
-            match watch.all().await {
+            // A tenant must not start a watch, or count objects, that it may not read.
+            let listed = async {
+                if let Some(namespace) = routing.policy.namespace() {
+                    let world = dry_world(&self.serving.client, &routing.stable, &routing.policy, namespace)?;
+                    world.cluster.may_read(&controller.kind(), Some(namespace), "get").await?;
+                }
+                watch.all().await
+            };
+            match listed.await {
                 // A cluster that cannot be seen is no evidence that the candidate is harmless.
                 Err(failure) if failure.code.is_transient() => tokio::time::sleep(PAUSE).await,
                 objects => break objects?,

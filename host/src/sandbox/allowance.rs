@@ -14,7 +14,15 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 tokio::task_local! {
     /// Who pays for what the task is doing. The operator's plugins have none.
-    static PAYER: Arc<Allowance>;
+    static PAYER: (Arc<Allowance>, Purpose);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The queue has given it a slot.
+    Pass,
+    /// Loading, or a shadow run.
+    Other,
 }
 
 /// So much time in each period. Work cannot be stopped on the spot, so it can run into debt.
@@ -45,6 +53,8 @@ pub struct Allowance {
     compile: Mutex<Budget>,
     /// A tenant has one place in the compiler's queue, however many plugins it has.
     pub(super) compile_turn: tokio::sync::Mutex<()>,
+    /// And one instance beside those of its passes.
+    pub(super) spare_instance: tokio::sync::Mutex<()>,
 }
 
 impl Allowance {
@@ -54,6 +64,7 @@ impl Allowance {
             cpu: budget(quota.cpu_time, SECOND),
             compile: budget(quota.compile_time, HOUR),
             compile_turn: tokio::sync::Mutex::default(),
+            spare_instance: tokio::sync::Mutex::default(),
         })
     }
 
@@ -63,9 +74,9 @@ impl Allowance {
     }
 
     /// Runs work at this tenant's expense: the host's part of it as well as the guest's.
-    pub async fn pay_for<T>(self: &Arc<Self>, work: impl Future<Output = T>) -> T {
+    pub async fn pay_for<T>(self: &Arc<Self>, purpose: Purpose, work: impl Future<Output = T>) -> T {
         self.wait_until_solvent().await;
-        let mut work = pin!(PAYER.scope(self.clone(), work));
+        let mut work = pin!(PAYER.scope((self.clone(), purpose), work));
         std::future::poll_fn(|cx| {
             let (poll, used) = measure(|| work.as_mut().poll(cx));
             self.spend_cpu(used);
@@ -75,7 +86,11 @@ impl Allowance {
     }
 
     pub(super) fn current() -> Option<Arc<Self>> {
-        PAYER.try_with(Arc::clone).ok()
+        PAYER.try_with(|(payer, _)| payer.clone()).ok()
+    }
+
+    pub(super) fn is_in_pass() -> bool {
+        PAYER.try_with(|(_, purpose)| *purpose == Purpose::Pass).unwrap_or_default()
     }
 
     pub(super) fn spend_cpu(&self, time: Duration) {

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use wasmtime::Engine;
 
 use super::Allowance;
-use super::engine::ALL_TENANT_INSTANCES;
+use super::engine::SPARE_INSTANCES;
 
 const TICK: Duration = Duration::from_millis(5);
 const QUICK_PASS: Duration = Duration::from_millis(20);
@@ -51,7 +51,7 @@ pub(super) struct Processors {
     running: Arc<AtomicUsize>,
     ticker: Thread,
     slow_turns: Semaphore,
-    tenant_instances: Semaphore,
+    tenants_spares: Semaphore,
 }
 
 impl Processors {
@@ -72,14 +72,19 @@ impl Processors {
             running,
             ticker: ticker.thread().clone(),
             slow_turns: Semaphore::new(processors.div_ceil(2)),
-            tenant_instances: Semaphore::new(ALL_TENANT_INSTANCES),
+            tenants_spares: Semaphore::new(SPARE_INSTANCES),
         })
     }
 
     /// Drives a call into a guest. `None` if it went over the limit.
     pub async fn run<T>(&self, meter: &Meter, limit: Duration, call: impl Future<Output = T>) -> Option<T> {
         let payer = Allowance::current();
-        let _instance = if payer.is_some() { self.tenant_instances.acquire().await.ok() } else { None };
+        let _spare = match payer.as_ref().filter(|_| !Allowance::is_in_pass()) {
+            Some(payer) => {
+                Some((payer.spare_instance.lock().await, self.tenants_spares.acquire().await.ok()))
+            }
+            None => None,
+        };
         let _ticking = Ticking::start(self);
         let mut call = pin!(call);
         loop {

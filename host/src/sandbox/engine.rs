@@ -16,8 +16,8 @@ use super::instance::Instance;
 pub const INSTANCES: usize = 128;
 /// The same for all tenants together.
 pub const TENANT_INSTANCES: usize = 64;
-/// With their shadow runs and `describe`.
-pub(super) const ALL_TENANT_INSTANCES: usize = 96;
+/// For shadow runs and `describe`: the operator's, and as many again for all tenants.
+pub(super) const SPARE_INSTANCES: usize = 32;
 
 // Room for what componentize-py makes: one memory, and a core module per shared library.
 const MEMORIES_EACH: u32 = 2;
@@ -63,8 +63,8 @@ pub(super) fn code_config() -> Config {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    // With room for the operator's shadow runs and `describe`.
-    let slots = (INSTANCES + 32 + ALL_TENANT_INSTANCES) as u32;
+    // A candidate's pass may ask the old version, in a second instance.
+    let slots = 2 * (INSTANCES + TENANT_INSTANCES + SPARE_INSTANCES) as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)

@@ -23,7 +23,7 @@ mod ssh;
 mod wasi;
 mod world;
 
-pub use allowance::Allowance;
+pub use allowance::{Allowance, Purpose};
 pub use compiler::{CompileError, check_handles_are_bounded, serve_compile};
 pub use engine::{INSTANCES, Sandbox, TENANT_INSTANCES};
 pub use fault::Fault;

@@ -118,9 +118,10 @@ impl Reader {
         requests.sort_by(|a, b| (&a.standing, &a.id).cmp(&(&b.standing, &b.id)));
         let (mut orders, mut counts) = (Orders::new(), HashMap::<Arc<str>, usize>::new());
         for request in requests {
-            let permit = match request.namespace() {
-                None => Permit::Operator,
-                Some(namespace) => {
+            let permit = match (request.namespace(), request.excess) {
+                (_, Some(part)) => Permit::Barred(format!("its {part} is too large or too deeply nested")),
+                (None, _) => Permit::Operator,
+                (Some(namespace), _) => {
                     let older = counts.entry(namespace.clone()).and_modify(|count| *count += 1).or_default();
                     self.permit(namespace, *older).await?
                 }

@@ -56,9 +56,8 @@ impl Clerk {
     /// It writes only its own news, so that two hosts that share a resource do not take turns for ever.
     pub fn file(&mut self, host: &Host, courier: &Courier, order: &Arc<Order>, report: Report, now: Instant) {
         self.next_look = Some(now + PAUSE);
-        let status = report.status(self.written.as_ref().unwrap_or(&order.status));
-        let was_wiped =
-            order.status["conditions"].is_null() || (order.saved().is_none() && report.saved.is_some());
+        let status = report.status(self.written.as_ref().map_or(&order.conditions, |it| &it["conditions"]));
+        let was_wiped = order.conditions.is_null() || (order.saved().is_none() && report.saved.is_some());
         if self.written.as_ref() == Some(&status) && !was_wiped {
             return;
         }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytesize::ByteSize;
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tracing::{debug, warn};
 
 use super::client::Client;
-use super::order::Tenancy;
 use super::source::{Location, Named};
 use super::{Order, Provenance, SourceSpec};
 use crate::model::{Code, Failure, SecretKey};
@@ -93,6 +93,16 @@ impl Errand {
         known: Option<(String, Provenance)>,
     ) -> Result<Fetched, FetchError> {
         self.order.trust().check(&source.location)?;
+        self.in_turn(self.find_latest(source, known)).await
+    }
+
+    async fn find_latest(
+        &self,
+        source: SourceSpec,
+        known: Option<(String, Provenance)>,
+    ) -> Result<Fetched, FetchError> {
+        // A ConfigMap can change under the same source, and costs little to read.
+        let known = known.filter(|_| source.config_map().is_none());
         let kept =
             known.and_then(|(digest, provenance)| Some(Fetched { wasm: self.kept(&digest)?, provenance }));
         if let Some(kept) = kept {
@@ -116,10 +126,13 @@ impl Errand {
     /// A version that has served, on a host that may never have had it.
     pub async fn again(&self, digest: &str, provenance: Provenance) -> Result<Wasm, FetchError> {
         self.order.trust().check(&provenance.source.location)?;
-        if let Some(wasm) = self.kept(digest) {
-            return Ok(wasm);
-        }
-        let Fetched { wasm, .. } = self.fetch(provenance, Some(digest)).await?;
+        let find = async {
+            match self.kept(digest) {
+                Some(wasm) => Ok(wasm),
+                None => self.fetch(provenance, Some(digest)).await.map(|fetched| fetched.wasm),
+            }
+        };
+        let wasm = self.in_turn(find).await?;
         if wasm.digest == digest {
             Ok(wasm)
         } else {
@@ -132,15 +145,13 @@ impl Errand {
     }
 
     /// Unpacking and hashing are at a tenant's expense, or each edit would be free work for the host.
-    async fn fetch(&self, provenance: Provenance, digest: Option<&str>) -> Result<Fetched, FetchError> {
-        let Some(Tenancy { account, .. }) = self.order.tenancy() else {
-            return self.bring(provenance, digest).await;
-        };
-        let _turn = account.fetch_turn.lock().await;
-        Account::charge(Some(account), self.bring(provenance, digest)).await
+    async fn in_turn<T>(&self, work: impl Future<Output = T>) -> T {
+        let account = self.order.tenancy().map(|tenancy| &*tenancy.account);
+        let _turn = OptionFuture::from(account.map(|account| account.fetch_turn.lock())).await;
+        Account::charge(account, work).await
     }
 
-    async fn bring(&self, provenance: Provenance, digest: Option<&str>) -> Result<Fetched, FetchError> {
+    async fn fetch(&self, provenance: Provenance, digest: Option<&str>) -> Result<Fetched, FetchError> {
         let (Courier { fetcher, reads, tenants_pulls, host, .. }, order) = (&*self.courier, &self.order);
         let (Provenance { source, mut pinned }, reach) = (provenance, order.reach());
         let _turn = match source.config_map() {
@@ -236,14 +247,14 @@ impl Errand {
             Ok(bytes.ok_or_else(|| format!("the ConfigMap {namespace}/{name} has no binaryData {key:?}"))?)
         };
         let stored = match digest {
-            Some(digest) => match read(&self.copy_name(digest), COPY_KEY).await {
+            Some(digest) => match read(&self.copy_name(source, digest), COPY_KEY).await {
                 Err(error) if !error.is_transient => read(&map.name, key).await?,
                 copy => copy?,
             },
             None => read(&map.name, key).await?,
         };
         let wasm = self.open(source, &stored)?;
-        match self.copy(namespace, &wasm.digest, &stored).await {
+        match self.copy(namespace, &self.copy_name(source, &wasm.digest), &stored).await {
             // A standby leaves it to the leader.
             Err(failure) if matches!(failure.code, Code::AlreadyExists | Code::Suspended) => {}
             Err(failure) if failure.code.is_transient() => return Err(failure.into()),
@@ -255,19 +266,18 @@ impl Errand {
         Ok(wasm)
     }
 
-    fn copy_name(&self, digest: &str) -> String {
-        let digits = digest.trim_start_matches("sha256:").chars().filter(char::is_ascii_hexdigit);
+    fn copy_name(&self, source: &SourceSpec, digest: &str) -> String {
         let prefix = if self.order.namespace().is_some() { "capstan" } else { "capstan.cluster" };
-        format!("{prefix}-{}-{}", self.order.object.key.name, digits.take(16).collect::<String>())
+        format!("{prefix}-{}-{}", self.order.object.key.name, source.copy_id(digest).unwrap_or_default())
     }
 
-    fn copy_target(&self, namespace: &str, digest: &str) -> Value {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": self.copy_name(digest)})
+    fn copy_target(namespace: &str, name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name})
     }
 
-    async fn copy(&self, namespace: &str, digest: &str, stored: &[u8]) -> Result<(), Failure> {
-        let (client, name, plugin) = (&self.courier.client, self.copy_name(digest), &self.order.object);
-        if client.get("ConfigMap", namespace, &name, json!([])).await?.is_some() {
+    async fn copy(&self, namespace: &str, name: &str, stored: &[u8]) -> Result<(), Failure> {
+        let (client, plugin) = (&self.courier.client, &self.order.object);
+        if client.get("ConfigMap", namespace, name, json!([])).await?.is_some() {
             return Ok(());
         }
         let kind = self.order.kind();
@@ -279,13 +289,14 @@ impl Errand {
             "immutable": true,
             "binaryData": {COPY_KEY: STANDARD.encode(stored)},
         });
-        client.write(self.copy_target(namespace, digest), "create", copy).await
+        client.write(Self::copy_target(namespace, name), "create", copy).await
     }
 
     /// For a version that is no longer in use.
     pub async fn discard(self, digest: String, provenance: Provenance) {
         let Some(map) = provenance.source.config_map() else { return };
-        let target = self.copy_target(map.namespace_from(&self.order.object.key.namespace), &digest);
+        let name = self.copy_name(&provenance.source, &digest);
+        let target = Self::copy_target(map.namespace_from(&self.order.object.key.namespace), &name);
         if let Err(failure) = self.courier.client.write(target, "delete", Value::Null).await {
             debug!(plugin = &*self.order.id, error = failure.message, "cannot delete a copy of the code");
         }

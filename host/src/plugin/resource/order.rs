@@ -3,15 +3,47 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::policy::Terms;
 use super::{API_VERSION, SourceSpec, Trust, own_kind};
 use crate::access::Reach;
-use crate::model::{Kind, Object};
+use crate::model::{Kind, Object, parsed_weight};
 use crate::plugin::document::Spec;
 use crate::plugin::precedence::Standing;
 use crate::reconcile::Account;
+
+/// What a tenant may have the host parse and keep. A state holds a spec and up to 18 sets of settings.
+const HEAVIEST_SPEC: usize = 128 << 10;
+const HEAVIEST_STATE: usize = 24 * HEAVIEST_SPEC;
+const HEAVIEST_CONDITIONS: usize = 32 << 10;
+
+/// The parts of a resource, still as text.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+    #[serde(borrow)]
+    status: Status<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    creation_timestamp: String,
+    generation: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status<'a> {
+    saved: Option<String>,
+    #[serde(borrow)]
+    conditions: Option<&'a RawValue>,
+}
 
 /// The resource itself.
 pub struct Request {
@@ -24,7 +56,10 @@ pub struct Request {
     pub document: String,
     pub suspend: bool,
     pub source: Result<SourceSpec, String>,
-    pub status: Value,
+    pub conditions: Value,
+    saved: Option<String>,
+    /// The part of a Plugin that was too large to read.
+    pub excess: Option<&'static str>,
 }
 
 pub struct Tenancy {
@@ -57,11 +92,20 @@ impl std::ops::Deref for Order {
 
 impl Request {
     pub fn read(object: Arc<Object>) -> Self {
-        let mut value = object.value().unwrap_or_default();
-        let mut take = |pointer| value.pointer_mut(pointer).map(Value::take).unwrap_or_default();
-        let (mut spec, status) = (take("/spec"), take("/status"));
+        let Stored { metadata, spec, status } = serde_json::from_str(object.json().get()).unwrap_or_default();
+        let is_over =
+            |text: &str, most| !object.key.namespace.is_empty() && parsed_weight(text.as_bytes()) > most;
+        let parse = |part: Option<&RawValue>, most| {
+            let part = part.filter(|part| !is_over(part.get(), most));
+            part.and_then(|part| serde_json::from_str(part.get()).ok()).unwrap_or(Value::Null)
+        };
+        let (mut spec, conditions) =
+            (parse(spec, HEAVIEST_SPEC), parse(status.conditions, HEAVIEST_CONDITIONS));
+        let is_state_over = status.saved.as_deref().is_some_and(|saved| is_over(saved, HEAVIEST_STATE));
+        let saved = status.saved.filter(|_| !is_state_over);
+        let excess = spec.is_null().then_some("spec").or(is_state_over.then_some("status.saved"));
         let source = spec.as_object_mut().and_then(|spec| spec.remove("source")).unwrap_or_default();
-        let created = value["metadata"]["creationTimestamp"].as_str().unwrap_or_default().to_owned();
+        let created = metadata.creation_timestamp;
         let (id, standing) = match &*object.key.namespace {
             "" => (format!("cluster:{}", object.key), Standing::ClusterPlugin(created)),
             _ => (object.key.to_string(), Standing::Plugin(created)),
@@ -70,12 +114,14 @@ impl Request {
             id: id.into(),
             object,
             standing,
-            generation: value["metadata"]["generation"].as_u64().unwrap_or_default(),
+            generation: metadata.generation,
             suspend: spec["suspend"] == true,
             document: json!({"apiVersion": API_VERSION, "kind": "ClusterPlugin", "spec": spec}).to_string(),
             source: SourceSpec::deserialize(source)
                 .map_err(|error| format!("spec.source needs one of oci, https and configMap: {error}")),
-            status,
+            conditions,
+            saved,
+            excess,
         }
     }
 
@@ -89,7 +135,7 @@ impl Request {
 
     /// The state that a host has kept in it.
     pub fn saved(&self) -> Option<&str> {
-        self.status["saved"].as_str()
+        self.saved.as_deref()
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// As a merge patch on `current`.
+    /// As a merge patch. `current` is the conditions as they are.
     pub(super) fn status(&self, current: &Value) -> Value {
         let PluginStatus { state, serving, candidate, promote, suspended, shadow, rejected, .. } =
             &self.plugin;
@@ -55,7 +55,7 @@ impl Report {
             "shadow": shadow,
             "rejected": Some(rejected).filter(|list| !list.is_empty()),
             "notGranted": Some(&self.not_granted).filter(|list| !list.is_empty()),
-            "conditions": self.conditions(&current["conditions"]),
+            "conditions": self.conditions(current),
         });
         if let Some(saved) = &self.saved {
             status["saved"] = json!(saved);

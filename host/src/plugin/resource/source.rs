@@ -1,6 +1,9 @@
 //! `spec.source`: where a resource's code comes from.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::plugin::load::digest_of;
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct SourceSpec {
@@ -54,6 +57,13 @@ impl SourceSpec {
             Location::ConfigMap { map, .. } => Some(map),
             _ => None,
         }
+    }
+
+    /// Tells apart the copies of ConfigMaps. A signature is of the stored bytes, so each has its own.
+    pub fn copy_id(&self, digest: &str) -> Option<String> {
+        let namespace = self.config_map()?.namespace.as_deref();
+        let id = digest_of(json!([digest, self.signature, namespace]).to_string().as_bytes());
+        Some(id.chars().skip("sha256:".len()).take(16).collect())
     }
 
     /// Whether it can come to mean other code with no change in the cluster.

@@ -52,7 +52,10 @@ impl Resource {
 impl Supervisor {
     pub fn for_resource(host: Arc<Host>, courier: Arc<Courier>, order: Arc<Order>) -> Self {
         let shelf = Shelf::new(&host.data.resources(), &order.object.uid);
-        let saved = order.saved().map_or(Ok(Saved::default()), |json| Saved::parse(json.as_bytes()));
+        let saved = order
+            .saved()
+            .filter(|_| order.bar().is_none())
+            .map_or(Ok(Saved::default()), |json| Saved::parse(json.as_bytes()));
         let unreadable = |cause| format!("status.saved cannot be read, and is left as it is: {cause}");
         let bar = order.bar().map(str::to_owned).or(saved.as_ref().err().map(unreadable));
         let resource = Resource {
@@ -202,7 +205,13 @@ impl Supervisor {
         } else if provenance.source.is_tag() {
             resource.retry_at = Some(now + LONGEST_RETRY);
         }
-        self.saved.sources.insert(wasm.digest.clone(), provenance);
+        let copy = provenance.source.copy_id(&wasm.digest);
+        let replaced = self.saved.sources.insert(wasm.digest.clone(), provenance);
+        if let Some((replaced, errand)) =
+            replaced.filter(|it| it.source.copy_id(&wasm.digest) != copy).zip(self.errand())
+        {
+            tokio::spawn(errand.discard(wasm.digest.clone(), replaced));
+        }
         self.problem = None;
         self.offer(Source { wasm, settings: self.spec.settings.clone() });
     }

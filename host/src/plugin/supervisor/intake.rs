@@ -67,6 +67,11 @@ impl Supervisor {
         if std::mem::replace(&mut self.saved.attempt, spec.rollout.attempt) != spec.rollout.attempt {
             self.saved.rejected.clear();
         }
+        if let Some(account) =
+            self.spec.account.as_ref().filter(|_| self.spec.grants.reach() != spec.grants.reach())
+        {
+            account.tenant.leave_workload_clusters();
+        }
         self.network.confine(spec.grants.reach());
         self.spec = spec;
     }

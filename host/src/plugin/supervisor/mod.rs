@@ -167,6 +167,9 @@ impl Supervisor {
             self.follow_files(now);
             self.follow_resource(now);
         }
+        if self.leaving.map_or(self.stable.is_none(), |leaving| leaving == Leaving::ToStartAgain) {
+            taken.take(&self.namespace, &self.name, self.saved.kinds.iter().map(|kind| kind.as_str().into()));
+        }
         if let Some(leaving) = self.leaving {
             return !self.leave(leaving);
         }
@@ -207,7 +210,7 @@ impl Supervisor {
         taken.take(
             &self.namespace,
             &self.name,
-            self.stable.iter().chain(candidate).flat_map(|it| it.kinds()),
+            self.stable.iter().chain(candidate).flat_map(|it| it.kinds()).map(|it| it.qualified_name()),
         );
         if let Some(newest) = self.newest_live().filter(|_| self.is_serving) {
             self.crds.tick(&self.host, &self.name, newest, &self.spec, now);
@@ -349,6 +352,7 @@ impl Supervisor {
         if !self.host.reconciler.remove(&self.name) {
             return false;
         }
+        self.spec.account.iter().for_each(|account| account.tenant.leave_workload_clusters());
         if leaving == Leaving::Removed {
             match self.origin {
                 Origin::Files(_) => self.shelf.forget_versions(),

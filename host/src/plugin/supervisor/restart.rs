@@ -8,6 +8,7 @@ use super::{Origin, Supervisor};
 use crate::plugin::document;
 use crate::plugin::job::Job;
 use crate::plugin::load::Source;
+use crate::plugin::precedence::Standing;
 use crate::plugin::rollout::{Rollout, Terms};
 use crate::plugin::saved::Saved;
 use crate::reconcile::{Identity, Version};
@@ -63,6 +64,9 @@ impl Supervisor {
         if self.is_serving {
             self.saved.stable = self.stable.as_ref().map(|stable| stable.identity.clone());
             self.saved.candidate = self.rollout.as_ref().and_then(Rollout::to_save);
+            let stable = self.stable.iter().filter(|_| self.standing != Standing::File);
+            self.saved.kinds =
+                stable.flat_map(|it| it.kinds()).map(|it| it.qualified_name().to_string()).collect();
         }
         self.saved.tripped = self.brake.tripped();
         self.drop_unused_sources();

@@ -85,7 +85,8 @@ impl Supervisor {
         }
         let refusal = self.host.reconciler.refusal(&self.name);
         let newest = self.rollout.as_ref().map(|rollout| &rollout.version).or(self.stable.as_ref());
-        let mut not_granted = newest.map(|it| self.spec.grants.withheld_from(it.wants())).unwrap_or_default();
+        let mut not_granted =
+            newest.map(|it| self.spec.findings.withheld(&self.spec.grants, it)).unwrap_or_default();
         not_granted
             .extend(self.spec.capped.iter().map(|name| format!("limits.{name} (the PluginPolicy's limits)")));
         let unwatched = refusal.as_ref().filter(|refusal| refusal.is_total).map(|it| it.message.clone());

@@ -11,8 +11,12 @@ async fn machines_get_lxc_machines_from_a_template_and_the_lxc_plugin_provisions
     let (plane, daemon) = (ControlPlane::shared().await, MockDaemon::start().await);
     let (api, namespace) = (plane.api(), plane.api().fresh_namespace().await);
     let both = host(plane, &namespace, json!([]), json!({})).await;
-    let host =
-        started(api, both.plugin("lxc").file("lxc.yaml", plugin_file(json!({"nodePatch": false, "cloudInitCheck": false})))).await;
+    let host = started(
+        api,
+        both.plugin("lxc")
+            .file("lxc.yaml", plugin_file(json!({"nodePatch": false, "cloudInitCheck": false}))),
+    )
+    .await;
     host.wait_for_controller("lxc").await;
     for kind in ["LXCCluster", "LXCMachine", "LXCMachineTemplate"] {
         api.wait_until_served(LXC, kind).await;

@@ -113,6 +113,15 @@ async fn its_service_account_s_rights_apply_to_the_cache_too_and_can_be_revoked(
     let message = estate.reason(&plugin, "CannotWatch").await;
     assert!(message.contains("capstan-plugin") && message.contains("scripts"), "{message}");
 
+    // Nor does a shadow run count what it may not read.
+    for _ in 0..3 {
+        estate.script(&tenant, json!({})).await;
+    }
+    estate.api.patch(&plugin, json!({"spec": {"settings": {"a": 1}, "rollout": {"mode": "shadow"}}})).await;
+    let status =
+        estate.status(&plugin, "a shadow run", |it| it["shadow"]["inconclusive"].as_u64() > Some(0)).await;
+    assert_eq!(status["shadow"]["inconclusive"], 1);
+
     let scripts = rule("test.capstan.dev", &["scripts", "scripts/status"], &["get", "patch"]);
     tenant.set_rules(json!([scripts, rule("", &["secrets"], &["get"])])).await;
     estate.reason(&plugin, "Serving").await;

@@ -70,7 +70,7 @@ async fn the_ceilings_hold_and_the_status_says_what_they_withhold() {
 }
 
 #[tokio::test]
-async fn code_that_would_take_unbounded_memory_is_refused() {
+async fn what_would_take_unbounded_memory_is_refused() {
     let estate = Estate::new().await;
     estate.allow(json!({"limits": {"fileSize": "2Mi"}})).await;
     let tenant = Tenant::create(&estate.api, "team", json!([])).await;
@@ -83,4 +83,7 @@ async fn code_that_would_take_unbounded_memory_is_refused() {
         let message = estate.reason(&plugin, "Refused").await;
         assert!(message.contains(cause), "{message}");
     }
+    let settings = json!({"settings": {"a": vec![json!({"": 0}); 1000]}});
+    let plugin = tenant.install("heavy", packed(&variant("a")), settings).await;
+    assert!(estate.reason(&plugin, "NotAllowed").await.contains("its spec is too large"));
 }
