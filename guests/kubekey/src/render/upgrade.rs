@@ -7,7 +7,8 @@ use crate::stop::Work;
 pub fn kubeadm(catalog: Catalog, version: &str, is_first: bool) -> Work<Job> {
     let job = Job::new().install(catalog.kubernetes("kubeadm", version)?);
     if !is_first {
-        return Ok(job.code("kubeadm upgrade node"));
+        // A host that joined with these errors ignored would fail them now.
+        return Ok(job.code("kubeadm upgrade node --ignore-preflight-errors=all"));
     }
     Ok(job.run([
         "kubeadm",

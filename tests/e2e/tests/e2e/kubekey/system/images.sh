@@ -1,6 +1,8 @@
 # Makes the control plane's images of the programs in /root/layer/bin, under each tag that is given.
 cd /root
 ln -s busybox layer/bin/sleep
+# They need no library, but they do name a loader.
+cp --parents -L /lib64/ld-linux-x86-64.so.2 /lib/x86_64-linux-gnu/libc.so.6 layer
 tar -C layer -cf layer.tar .
 cat >config.json <<END
 {"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "1000000"]},

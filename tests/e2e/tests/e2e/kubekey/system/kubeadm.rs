@@ -44,6 +44,7 @@ async fn a_control_plane_and_a_worker_are_provisioned_upgraded_and_cleaned() {
     })
     .await;
     lab.site.host.restart().await;
+    lab.wait_for_job("cp", "cloud-config").await;
     lab.wait_for_phases("cp", &["Provisioned"]).await;
     let (site, lxd) = (&lab.site, &lab.lxd);
     lab.add_secret("demo-kubeconfig", json!({"value": lxd.sh("cp", "cat /etc/kubernetes/admin.conf").await}))
@@ -53,6 +54,7 @@ async fn a_control_plane_and_a_worker_are_provisioned_upgraded_and_cleaned() {
     lab.add_boot_data("worker", files("kubeadm-join-config.yaml", &join_config(cp)), json!([join])).await;
     machines.push(site.add_machine("worker", OLD, json!({"roles": ["worker"]})).await);
     lab.wait_for_phases("worker", &PHASES).await;
+    lab.wait_for_job("worker", "cloud-config").await;
     lab.wait_for_phases("worker", &["Provisioned"]).await;
     for name in ["cp", "worker"] {
         site.wait_for("KKMachine", name, "Ready", &["True"]).await;
@@ -65,15 +67,11 @@ async fn a_control_plane_and_a_worker_are_provisioned_upgraded_and_cleaned() {
     assert_eq!(lxd.sh("cp", "cat /root/inits").await, "init\n");
 
     // A Pod that never starts is still one to evict.
-    let pod = r#"run tenant --image localhost/none --overrides '{"spec": {"nodeName": "worker"}}'"#;
+    let pod = r#"run tenant --image localhost/none --overrides '{"spec": {"nodeName": "worker", "automountServiceAccountToken": false}}'"#;
     kubectl(&lab, pod).await;
     site.api.patch(&kk_cluster, json!({"metadata": {"annotations": {UPGRADE: NEW}}})).await;
-    site.wait_for("KKInstance", "cp", "KKInstanceInPlaceUpgraded", &["the job kubeadm"]).await;
-    eventually("the new API server", async || {
-        lxd.sh("cp", "cat /etc/kubernetes/manifests/*").await.contains(NEW)
-    })
-    .await;
     for name in ["cp", "worker"] {
+        lab.wait_for_job(name, &format!("kubeadm-{NEW}")).await;
         site.wait_for("KKInstance", name, "KKInstanceInPlaceUpgraded", &["True"]).await;
     }
     eventually("the Cluster to go on", async || {
@@ -84,6 +82,7 @@ async fn a_control_plane_and_a_worker_are_provisioned_upgraded_and_cleaned() {
         nodes(&lab).await,
         format!("cp kk:///demo/cp True {NEW}\nworker kk:///demo/worker True {NEW}\n")
     );
+    assert!(lxd.sh("cp", "cat /etc/kubernetes/manifests/*").await.contains(&format!("kube-apiserver:{NEW}")));
     assert_eq!(kubectl(&lab, "get pods -o name").await, "");
     assert!(
         site.api.list(CORE, "Machine", &site.namespace).await.iter().all(|it| it["spec"]["version"] == NEW)
@@ -178,6 +177,7 @@ fn init_config(address: Ipv4Addr) -> [Value; 3] {
             "localAPIEndpoint": {"advertiseAddress": address},
             "nodeRegistration": {"imagePullPolicy": "Never"},
             "skipPhases": ["addon"],
+            "timeouts": {"controlPlaneComponentHealthCheck": "9m", "kubernetesAPICall": "5m"},
         }),
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",

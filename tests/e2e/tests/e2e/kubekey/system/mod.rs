@@ -35,7 +35,7 @@ impl Lab {
         let proxy_port = proxy.url().trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap();
         let relays = [lxd.expose(proxy_port).await, lxd.expose(mirror.port).await];
         let spec =
-            json!({"grants": {"network": [{"hosts": [SUBNET]}]}, "settings": {"waitIntervalSeconds": 1}});
+            json!({"grants": {"network": [{"hosts": [SUBNET]}]}, "settings": {"waitIntervalSeconds": 2}});
         let site = Site::with(proxy, spec, |host| {
             host.under(lxd.launcher()).env("NO_PROXY", "*").env("no_proxy", "*")
         });
@@ -92,6 +92,18 @@ impl Lab {
         for phase in phases {
             self.site.wait_for("KKInstance", instance, &format!("Instance{phase}"), &["True"]).await;
         }
+    }
+
+    /// For the jobs that can outlast the usual deadline. A failure shows the container's logs.
+    async fn wait_for_job(&self, container: &str, job: &str) {
+        let script = format!(
+            r#"job='/var/lib/capstan/kubekey/*/jobs/{job}'
+            timeout 900 sh -c "until [ -s $job/exit ]; do sleep 1; done" && [ "$(cat $job/exit)" = 0 ] && exit
+            tail -n 30 $job/log /var/log/pods/*/*/*.log || true
+            journalctl -n 40 -u kubelet -u containerd
+            exit 1"#
+        );
+        self.lxd.sh(container, &script).await;
     }
 
     async fn assert_nowhere(&self, secrets: &[&str]) {
