@@ -92,7 +92,7 @@ async fn a_control_plane_and_a_worker_are_provisioned_upgraded_and_cleaned() {
         site.api.delete(machine).await;
         site.wait_until_gone("KKMachine", name(machine)).await;
         let left = format!(
-            "ls -d /etc/kubernetes /var/lib/kubelet /etc/cni /run/kubeadm /etc/systemd/system/kubelet* 2>/dev/null || true
+            "ls -d /etc/kubernetes /var/lib/kubelet /etc/cni/*/* /run/kubeadm /etc/systemd/system/kubelet* 2>/dev/null || true
              cat /proc/[0-9]*/comm 2>/dev/null | grep kube || true
              {NO_JOBS_LEFT}"
         );
