@@ -9,7 +9,7 @@
 //!
 //! Each module imports only from those after it in this order: `cli`, `scaffold`, `local`, `offline`,
 //! `handover`, `admin`, `plugin`, `reconcile`, `sandbox`, `cluster`, `outbound`, `access`, `model`,
-//! `telemetry`.
+//! `telemetry`. The test bed compiles `local` too, so that imports from none of them.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

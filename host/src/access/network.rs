@@ -43,7 +43,7 @@ impl TryFrom<String> for Hosts {
         };
         if let Ok(addresses) = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
             Ok(Self::Addresses(addresses))
-        } else if name == "*" {
+        } else if text == "*" {
             Ok(Self::Public)
         } else if let Some(parent) = name.strip_prefix("*.").filter(|parent| is_name(parent)) {
             Ok(Self::Below(format!(".{parent}")))

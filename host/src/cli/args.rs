@@ -46,11 +46,12 @@ pub struct ScopeArgs {
     watch_filter: Option<String>,
 }
 
+pub fn namespace(text: &str) -> Result<String, Failure> {
+    check_namespace(text).map(|()| text.to_owned())
+}
+
 fn namespace_or_empty(text: &str) -> Result<String, Failure> {
-    if !text.is_empty() {
-        check_namespace(text)?;
-    }
-    Ok(text.to_owned())
+    if text.is_empty() { Ok(String::new()) } else { namespace(text) }
 }
 
 impl From<ScopeArgs> for Scope {

@@ -7,8 +7,9 @@ use clap::ArgAction;
 use serde::de::IntoDeserializer;
 use serde::de::value::Error;
 
+use crate::cli::args::namespace;
 use crate::cluster::{Election, LeaseTerms};
-use crate::model::{Failure, check_name, check_namespace, duration};
+use crate::model::{Failure, check_name, duration};
 use crate::reconcile::Reconciler;
 
 #[derive(clap::Args)]
@@ -41,10 +42,6 @@ fn time(text: &str) -> Result<Duration, Error> {
 
 fn name(text: &str) -> Result<String, Failure> {
     check_name(text).map(|()| text.to_owned())
-}
-
-fn namespace(text: &str) -> Result<String, Failure> {
-    check_namespace(text).map(|()| text.to_owned())
 }
 
 impl ElectionArgs {

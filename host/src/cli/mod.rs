@@ -11,7 +11,6 @@ mod inspect;
 mod migrate;
 mod new;
 mod observe;
-mod offline;
 mod output;
 mod push;
 mod rbac;
@@ -20,6 +19,7 @@ mod replay;
 mod run;
 mod status;
 mod time_pass;
+mod try_plugin;
 mod why;
 
 use std::io::{self, Write};
@@ -49,7 +49,7 @@ enum Command {
     Rbac(rbac::Rbac),
     Migrate(migrate::Migrate),
     New(new::New),
-    Try(offline::Try),
+    Try(try_plugin::Try),
     Dev(dev::Dev),
     Completions(completions::Completions),
     #[command(hide = true)]

@@ -28,6 +28,8 @@ pub(super) const USER_AGENT: &str = concat!("capstan/", env!("CARGO_PKG_VERSION"
 pub enum ConnectError {
     #[error("found no cluster; set KUBECONFIG, or run in a Pod: {0}")]
     Find(String),
+    #[error("the kubeconfig's token has a line break or another character that cannot be sent")]
+    Token,
     #[error("cannot use the kubeconfig")]
     Use(#[from] kube::Error),
 }
@@ -56,12 +58,19 @@ pub(super) struct Remote {
     pub replies: Arc<Budget>,
 }
 
+/// kube panics on a token that is no header value.
+pub(super) fn can_send_token(config: &kube::Config) -> bool {
+    let user = serde_json::to_value(&config.auth_info).unwrap_or_default();
+    user["token"].as_str().is_none_or(|token| http::HeaderValue::from_str(token).is_ok())
+}
+
 impl Api {
     /// Finds the cluster as kubectl does. It sends nothing yet.
     pub async fn from_environment() -> Result<Self, ConnectError> {
         // Only the first line: the rest quotes the kubeconfig, tokens and all.
         let first_line = |error| chain(&error).lines().next().unwrap_or_default().to_owned();
         let mut config = kube::Config::infer().await.map_err(first_line).map_err(ConnectError::Find)?;
+        can_send_token(&config).then_some(()).ok_or(ConnectError::Token)?;
         // A write that was sent again behind our back could land twice, or late.
         config.default_retry = false;
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));

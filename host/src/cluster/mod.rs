@@ -46,4 +46,4 @@ pub use client::{Mandate, PassClient, PluginClient};
 pub use install::{install_crds, with_clusterctl_label};
 pub use lease::{Election, LeaseTerms};
 pub use preview::Effect;
-pub use tenant::Tenant;
+pub use tenant::{SERVICE_ACCOUNT as TENANT_ACCOUNT, Tenant};

@@ -17,7 +17,7 @@ use super::rights::{Right, Rights};
 use crate::model::{Code, Failure, Key, Kind, Quota, Resource};
 
 /// Fixed, so that a plugin cannot borrow another account's rights.
-const SERVICE_ACCOUNT: &str = "capstan-plugin";
+pub const SERVICE_ACCOUNT: &str = "capstan-plugin";
 const FETCH_LANES: usize = 4;
 
 pub struct Tenant {

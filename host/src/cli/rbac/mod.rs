@@ -14,12 +14,13 @@ use self::rights::{Holder, Needs, Rights, Rule};
 use super::args::SandboxArgs;
 use super::output::{complain, print};
 use crate::access::Access;
-use crate::model::{Failure, check_name, check_namespace};
+use crate::cli::args::namespace;
+use crate::cluster::TENANT_ACCOUNT;
+use crate::model::{Failure, check_name};
 use crate::plugin::load;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const DEPLOYED_ACCOUNT: (&str, &str) = ("capstan-system", "capstan");
-const TENANT_ACCOUNT: &str = "capstan-plugin";
 
 /// Print the least RBAC that a plugin needs, for the host's account or a tenant's
 #[derive(clap::Args)]
@@ -43,10 +44,6 @@ pub struct Rbac {
     no_crds: bool,
     #[command(flatten)]
     sandbox: SandboxArgs,
-}
-
-fn namespace(text: &str) -> Result<String, Failure> {
-    check_namespace(text).map(|()| text.to_owned())
 }
 
 fn account(text: &str) -> Result<(String, String), Failure> {

@@ -101,6 +101,7 @@ impl Kubeconfig {
             .rustls_https_connector_with_connector(dialer)
             .or(Err("has a certificate, key or server name that cannot be used"))?;
         let unusable = "has a user that cannot be sent as a header";
+        api::can_send_token(&config).then_some(()).ok_or(unusable)?;
         let pool =
             legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(tls);
         let service = ServiceBuilder::new()

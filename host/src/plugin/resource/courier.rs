@@ -6,12 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytesize::ByteSize;
 use futures::future::OptionFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::client::Client;
+use super::copies::COPY_KEY;
 use super::source::{Location, Named};
 use super::{Order, Provenance, SourceSpec};
 use crate::model::{Code, Failure, SecretKey};
@@ -22,8 +23,6 @@ use crate::plugin::remote::{self, Oci, RemoteError};
 use crate::plugin::saved::Shelf;
 use crate::reconcile::Account;
 use crate::telemetry::chain;
-
-const COPY_KEY: &str = "code";
 
 pub struct Courier {
     host: Arc<Host>,
@@ -231,7 +230,6 @@ impl Errand {
         })
     }
 
-    /// A ConfigMap is edited in place, so each version in use is copied to one that is not.
     async fn read_config_map(
         &self,
         source: &SourceSpec,
@@ -264,41 +262,5 @@ impl Errand {
             Ok(()) => {}
         }
         Ok(wasm)
-    }
-
-    fn copy_name(&self, source: &SourceSpec, digest: &str) -> String {
-        let prefix = if self.order.namespace().is_some() { "capstan" } else { "capstan.cluster" };
-        format!("{prefix}-{}-{}", self.order.object.key.name, source.copy_id(digest).unwrap_or_default())
-    }
-
-    fn copy_target(namespace: &str, name: &str) -> Value {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": namespace, "name": name})
-    }
-
-    async fn copy(&self, namespace: &str, name: &str, stored: &[u8]) -> Result<(), Failure> {
-        let (client, plugin) = (&self.courier.client, &self.order.object);
-        if client.get("ConfigMap", namespace, name, json!([])).await?.is_some() {
-            return Ok(());
-        }
-        let kind = self.order.kind();
-        let owner = json!({"apiVersion": *kind.api_version, "kind": *kind.name, "name": *plugin.key.name, "uid": plugin.uid});
-        let copy = json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": name, "ownerReferences": [owner]},
-            "immutable": true,
-            "binaryData": {COPY_KEY: STANDARD.encode(stored)},
-        });
-        client.write(Self::copy_target(namespace, name), "create", copy).await
-    }
-
-    /// For a version that is no longer in use.
-    pub async fn discard(self, digest: String, provenance: Provenance) {
-        let Some(map) = provenance.source.config_map() else { return };
-        let name = self.copy_name(&provenance.source, &digest);
-        let target = Self::copy_target(map.namespace_from(&self.order.object.key.namespace), &name);
-        if let Err(failure) = self.courier.client.write(target, "delete", Value::Null).await {
-            debug!(plugin = &*self.order.id, error = failure.message, "cannot delete a copy of the code");
-        }
     }
 }

@@ -9,6 +9,7 @@
 mod catalog;
 mod clerk;
 mod client;
+mod copies;
 mod courier;
 mod definitions;
 mod order;

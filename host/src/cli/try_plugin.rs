@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::args::SandboxArgs;
 use super::output::{OutputArgs, complain, plain, sections};
-use crate::model::{Failure, check_namespace, title};
+use crate::cli::args::namespace;
+use crate::model::title;
 use crate::offline::{Call, Files, Mistakes, Options, Stage, Standing, Transcript, Write};
 use crate::telemetry::{self, LogFormat};
 
@@ -45,10 +46,6 @@ pub struct Try {
     output: OutputArgs,
     #[command(flatten)]
     sandbox: SandboxArgs,
-}
-
-fn namespace(text: &str) -> Result<String, Failure> {
-    check_namespace(text).map(|()| text.to_owned())
 }
 
 impl Try {
