@@ -40,6 +40,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// A profile that is already there may be privileged, so `confine` does without one.
+    pub fn uses_profile(&self) -> bool {
+        self.cluster_profile && !self.confine
+    }
+
     pub fn poll(&self) -> Duration {
         Duration::from_secs(self.poll_seconds.get().into())
     }

@@ -100,6 +100,7 @@ impl<'a> Balancer<'a> {
             Ovn { daemon, tags: tags.clone(), network: &ovn.network_name, host: &endpoint.host }
                 .remove(cx)?;
         }
+        ovn::remove_strays(cx, daemon, tags)?;
         instance(cluster, daemon, tags).remove(cx)
     }
 }

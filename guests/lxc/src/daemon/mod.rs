@@ -181,9 +181,13 @@ impl Daemon {
 }
 
 impl Server {
+    pub fn has(&self, extension: &str) -> bool {
+        self.api_extensions.iter().any(|has| has == extension)
+    }
+
     /// Refuses a feature whose API extensions the daemon lacks.
     pub fn require(&self, feature: &str, extensions: &[&str]) -> Step<()> {
-        match extensions.iter().find(|needed| !self.api_extensions.iter().any(|has| has == *needed)) {
+        match extensions.iter().find(|needed| !self.has(needed)) {
             Some(missing) => {
                 Err(Stop::Refused(format!("{feature} needs a daemon with the extension {missing}")))
             }

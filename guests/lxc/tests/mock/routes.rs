@@ -73,7 +73,17 @@ impl Mock {
                 reply(json!({"status_code": 200, "err": "", "metadata": {"return": self.exit_code}}))
             }
             ("POST", ["instances"]) => self.create(call),
+            ("PATCH", ["instances", name])
+                if self.is_restricted(call) && self.changes_volatile(call, name) =>
+            {
+                Err((500, "a volatile key may not be changed in this project"))
+            }
             (_, ["instances", name, rest @ ..]) => self.route_instance(call, name, rest),
+            (_, ["networks", name, "load-balancers", ..]) if self.lacks_balancers(name) => {
+                Err((400, "this network's driver has no load balancers"))
+            }
+            ("GET", ["networks"]) => reply(self.list(call, "name")),
+            ("GET", ["networks", _, "load-balancers"]) => reply(self.list(call, "listen_address")),
             ("GET", _) => reply(self.objects.get(&call.path).ok_or(NOT_FOUND)?.clone()),
             ("DELETE", _) => reply(self.objects.remove(&call.path).ok_or(NOT_FOUND)?),
             ("PUT", _) if call.json["ports"][0]["target_backend"] == json!([]) => {
@@ -92,6 +102,34 @@ impl Mock {
                 }
             }
         }
+    }
+
+    fn is_restricted(&self, call: &Call) -> bool {
+        let name = call.query.get("project").map_or("default", String::as_str);
+        let project = self.objects.get(&format!("/projects/{name}"));
+        project.is_some_and(|project| project["config"]["restricted"] == "true")
+    }
+
+    fn changes_volatile(&self, call: &Call, name: &str) -> bool {
+        let Some(instance) = self.instances.get(name) else { return false };
+        let mut changes = call.json["config"].as_object().into_iter().flatten();
+        changes.any(|(key, value)| key.starts_with("volatile.") && instance.request["config"][key] != *value)
+    }
+
+    fn lacks_balancers(&self, network: &str) -> bool {
+        self.objects.get(&format!("/networks/{network}")).is_some_and(|network| network["type"] != "ovn")
+    }
+
+    /// The URLs of what is right under a path, or with `recursion` the objects, named under this key.
+    fn list(&self, call: &Call, key: &str) -> Value {
+        let folder = format!("{}/", call.path);
+        let entry = |(path, object): (&String, &Value)| {
+            let name = path.strip_prefix(&folder).filter(|name| !name.contains('/'))?;
+            let mut object = object.clone();
+            object[key] = name.into();
+            Some(if call.query.contains_key("recursion") { object } else { format!("/1.0{path}").into() })
+        };
+        self.objects.iter().filter_map(entry).collect()
     }
 
     fn list_operations(&self, call: &Call) -> Value {

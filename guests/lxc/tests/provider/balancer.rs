@@ -80,6 +80,17 @@ fn a_restarting_member_or_a_missing_machine_causes_no_reload() {
 }
 
 #[test]
+fn an_instance_that_cannot_be_asked_about_stays_and_holds_up_no_other() {
+    let mut world = World::with_haproxy();
+    world.launch("cp-0", json!({}));
+    world.daemon().refusals.insert("GET /instances/cp-0/state".into(), 503);
+    world.daemon().refusals.insert("GET /instances/cp-1".into(), 500);
+    world.add("cp-1", json!({}));
+    world.launch("cp-2", json!({}));
+    assert_eq!(world.instance(BALANCER).servers(), servers(&["cp-0", "cp-2"]));
+}
+
+#[test]
 fn a_balancer_that_was_deleted_is_made_and_filled_again() {
     let mut world = World::with_haproxy();
     world.launch("cp", json!({}));

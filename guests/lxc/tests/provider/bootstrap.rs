@@ -1,5 +1,6 @@
 //! The cloud-init check, and erasing the bootstrap data.
 
+use capstan_sdk::http::Response;
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -87,8 +88,37 @@ fn the_data_is_erased_after_a_success_and_the_instance_keeps_its_id() {
     let config = World::new("lxd").launch("w", json!({}))["config"].take();
     assert_eq!([&config["cloud-init.user-data"], &config["user.capstan.instance-id"]], [&Value::Null; 2]);
     assert_eq!(config["volatile.cloud-init.instance-id"], "first");
+}
 
-    let mut restricted = World::new("lxd");
-    restricted.daemon().refusals.insert("PATCH /instances/w".into(), 403);
-    assert_eq!(restricted.launch("w", json!({}))["config"]["cloud-init.user-data"], DATA);
+#[test]
+fn a_restricted_project_keeps_both_the_data_and_the_id() {
+    let mut world = World::new("lxd");
+    world.daemon().objects.insert("/projects/default".into(), json!({"config": {"restricted": "true"}}));
+    let config = world.launch("w", json!({}))["config"].take();
+    assert_eq!(
+        [&config["cloud-init.user-data"], &config["volatile.cloud-init.instance-id"]],
+        [DATA, "first"]
+    );
+}
+
+#[test]
+fn the_id_is_put_back_after_a_failure_or_a_restart_between_the_two_requests() {
+    let (mut world, mut patches) = (World::new("lxd"), 0);
+    world.intercept(move |request| {
+        patches += usize::from(request.method == "PATCH");
+        (request.method == "PATCH" && patches > 1)
+            .then(|| Ok(Response::new(500).with_json(&json!({"error": "the database is locked"}))))
+    });
+    world.add("w", json!({}));
+    world.run();
+    assert_ne!(world.instance("w").request["config"]["volatile.cloud-init.instance-id"], "first");
+    assert!(!is_provisioned(&world));
+
+    world.intercept(|_| None);
+    world.host.restart();
+    world.run();
+    let config = world.instance("w").request["config"].take();
+    assert_eq!([&config["cloud-init.user-data"], &config["user.capstan.instance-id"]], [&Value::Null; 2]);
+    assert_eq!(config["volatile.cloud-init.instance-id"], "first");
+    assert!(is_provisioned(&world));
 }

@@ -98,6 +98,18 @@ fn a_failing_command_ends_the_script_and_is_reported() {
 }
 
 #[test]
+fn a_failed_kubeadm_is_not_hidden_by_a_later_command() {
+    for (kubeadm, verdict) in [("false", "False BootstrapFailed"), ("true", "True")] {
+        let root = tempfile::tempdir().unwrap();
+        let init = format!("{kubeadm} && echo success > ./run/cluster-api/bootstrap-success.complete");
+        let config = json!({"runcmd": ["mkdir -p ./run/cluster-api", init, "true"]});
+        let mut world = started(&format!("#cloud-config\n{config:#}"), json!({}));
+        boot(&mut world, root.path());
+        assert_eq!(world.says("w", "BootstrapSucceeded"), verdict);
+    }
+}
+
+#[test]
 fn other_data_needs_the_real_cloud_init() {
     let data = "#cloud-config\nusers: [{name: s3cret}]\n";
     for (data, cause) in [

@@ -10,5 +10,6 @@ mod lifecycle;
 #[path = "../mock/mod.rs"]
 mod mock;
 mod node;
+mod ovn;
 mod profile;
 mod takeover;

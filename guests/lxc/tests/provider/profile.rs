@@ -68,3 +68,16 @@ fn a_profile_goes_with_its_cluster_unless_it_serves_another() {
         assert_eq!(world.daemon().objects.contains_key(PROFILE), stays);
     }
 }
+
+#[test]
+fn a_confined_machine_does_not_get_a_profile_that_was_made_before() {
+    let mut world = world();
+    world.run();
+    assert_eq!(world.daemon().objects[PROFILE]["config"]["security.privileged"], "true");
+    world.set(json!({"clusterProfile": true, "confine": true}));
+    world.host.restart();
+    let request = world.launch("w", json!({}));
+    assert!(request["profiles"].is_null() && request["config"].get("security.privileged").is_none());
+    assert_eq!(request["config"]["security.nesting"], "true");
+    assert_eq!(world.says("demo", "KubeadmProfileAvailable"), "False KubeadmProfileDisabled");
+}

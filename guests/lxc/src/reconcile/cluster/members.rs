@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use capstan_capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
-use capstan_sdk::{Context, Get, LabelRequirement, List};
+use capstan_sdk::{Context, Get, LabelRequirement, Level, List, code};
 
 use crate::api::LxcMachine;
-use crate::daemon::Daemon;
+use crate::daemon::{COMPLAINT, Daemon};
 use crate::launch::Claim;
 use crate::reconcile::kinds::Machine;
 use crate::render::haproxy::Members;
 use crate::render::{Role, Tags};
-use crate::stop::Step;
+use crate::stop::{Step, Stop};
 
 /// The cluster's control plane instances, but for those that are about to be deleted.
 ///
@@ -35,7 +35,20 @@ pub fn choose(cx: &mut Context, daemon: &Daemon, tags: &Tags, present: &Members)
             continue;
         }
         let claim = Claim { daemon, name, tags: tags.with(Role::ControlPlane) };
-        let found = claim.find(cx)?.filter(|(instance, _)| Role::ControlPlane.is_in(&instance.config));
+        let found = match claim.find(cx) {
+            // Its member of a clustered daemon may be down, which is when the others matter most.
+            Err(Stop::Failed(error)) if [COMPLAINT, code::TIMEOUT].contains(&error.code()) => {
+                cx.log(
+                    Level::Warn,
+                    "cannot ask about a control plane instance",
+                    &[("error", error.message())],
+                );
+                chosen.extend(present.get(&claim.name).map(|address| (claim.name, *address)));
+                continue;
+            }
+            outcome => outcome?,
+        };
+        let found = found.filter(|(instance, _)| Role::ControlPlane.is_in(&instance.config));
         let Some(addresses) = found.map(|(_, state)| state.addresses()) else { continue };
         // Health checks cover a member that is restarting, so that is no cause for a reload.
         let kept = present.get(&claim.name).filter(|old| addresses.is_empty() || addresses.contains(old));

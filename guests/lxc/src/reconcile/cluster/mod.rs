@@ -145,7 +145,7 @@ fn connect(cx: &mut Context, object: &LxcCluster) -> Step<Daemon> {
 }
 
 fn has_profile(object: &LxcCluster, settings: &Settings) -> bool {
-    settings.cluster_profile && !object.spec.skip_default_kubeadm_profile
+    settings.uses_profile() && !object.spec.skip_default_kubeadm_profile
 }
 
 fn is_provisioned(object: &LxcCluster) -> bool {

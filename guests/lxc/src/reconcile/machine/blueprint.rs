@@ -32,7 +32,7 @@ pub fn make(
     let tuning = match lxc_cluster.spec.skip_default_kubeadm_profile {
         true => Tuning::None,
         // The profile turns nesting on, which kind must not have.
-        false if settings.cluster_profile && !is_kind => Tuning::Profile(profile::name(lxc_cluster)),
+        false if settings.uses_profile() && !is_kind => Tuning::Profile(profile::name(lxc_cluster)),
         false => Tuning::Inline(profile::node_settings(cx, daemon, lxc_cluster, settings)?),
     };
     let image = image(cx, scope, object, purpose)?;

@@ -25,6 +25,7 @@ const PATIENCE_SECONDS: i64 = 300;
 
 const INSTANCE_ID: &str = "volatile.cloud-init.instance-id";
 const SAVED_INSTANCE_ID: &str = "user.capstan.instance-id";
+const PASSING_INSTANCE_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 enum Verdict {
     Succeeded,
@@ -110,31 +111,37 @@ impl StatusFile {
 ///
 /// The daemon answers a change to it with a new instance ID, which would make cloud-init set the machine
 /// up again at its next boot. So the old ID is noted in the same request, and then put back.
+///
+/// A restricted project forbids putting it back. So the first request changes the ID too, and is refused whole.
 fn erase(cx: &mut Context, daemon: &Daemon, name: &str) -> Step<()> {
     let Some(config) = daemon.instance(cx, name)?.map(|instance| instance.config) else { return Ok(()) };
-    let id = config.get(SAVED_INSTANCE_ID).or(config.get(INSTANCE_ID));
-    let mut changes = Vec::new();
+    let mut saved = config.get(SAVED_INSTANCE_ID);
     if config.contains_key(USER_DATA) {
-        changes.push(json!({USER_DATA: "", SAVED_INSTANCE_ID: id.map_or("", String::as_str)}));
+        let id = saved.or(config.get(INSTANCE_ID));
+        let change = match id {
+            Some(id) => json!({USER_DATA: "", SAVED_INSTANCE_ID: id, INSTANCE_ID: PASSING_INSTANCE_ID}),
+            None => json!({USER_DATA: ""}),
+        };
+        match daemon.configure(cx, name, change) {
+            Ok(()) => saved = id,
+            // That must not cost a working machine.
+            Err(stop) if is_refusal(&stop) => {
+                cx.log(
+                    Level::Warn,
+                    "the daemon refused to erase the bootstrap data",
+                    &[("error", stop.message())],
+                );
+            }
+            Err(stop) => return Err(stop),
+        }
     }
-    if let Some(id) = id.filter(|_| config.contains_key(USER_DATA) || config.contains_key(SAVED_INSTANCE_ID))
-    {
-        changes.push(json!({INSTANCE_ID: id, SAVED_INSTANCE_ID: ""}));
-    }
-    let is_refusal = |stop: &Stop| match stop {
+    saved.map_or(Ok(()), |id| daemon.configure(cx, name, json!({INSTANCE_ID: id, SAVED_INSTANCE_ID: ""})))
+}
+
+/// The daemon reports a project's restriction with the status 500.
+fn is_refusal(stop: &Stop) -> bool {
+    match stop {
         Stop::Failed(error) => error.code() == COMPLAINT,
         _ => true,
-    };
-    match changes.into_iter().try_for_each(|change| daemon.configure(cx, name, change)) {
-        // A restricted project may forbid it, which must not cost a working machine.
-        Err(stop) if is_refusal(&stop) => {
-            cx.log(
-                Level::Warn,
-                "the daemon refused a step of erasing the bootstrap data",
-                &[("error", stop.message())],
-            );
-            Ok(())
-        }
-        outcome => outcome,
     }
 }

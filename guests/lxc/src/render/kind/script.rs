@@ -12,6 +12,9 @@ use crate::stop::{Step, Stop, invalid};
 
 const HOSTNAMES: [&str; 3] = ["v1.local_hostname", "ds.meta_data.local_hostname", "local_hostname"];
 
+/// Cluster API's data has `kubeadm … && echo success > SENTINEL`, whose failure does not end `bash -e`.
+const SENTINEL: &str = "/run/cluster-api/bootstrap-success.complete";
+
 /// `$1` is a root folder other than `/`, to try the script in.
 const FRAME: &str = r#"status=${1-}/var/lib/cloud/data/status.json
 mkdir -p "${status%/*}"
@@ -48,9 +51,13 @@ pub fn from_cloud_config(data: &str, hostname: &str) -> Step<String> {
             _ => return unsupported(&format!("the cloud-config's {key:?}")),
         }
     }
+    let check = match commands.contains(SENTINEL) {
+        true => format!("test -e \"${{1-}}{SENTINEL}\" || fail\n"),
+        false => String::new(),
+    };
     let encoded = BASE64_STANDARD.encode(files + &commands);
     let done = r#"report '{"stage": null, "modules-final": {"errors": [], "finished": 1}}'"#;
-    Ok(format!("{FRAME}bash -e <(base64 -d <<<'{encoded}') || fail\n{done}\n"))
+    Ok(format!("{FRAME}bash -e <(base64 -d <<<'{encoded}') || fail\n{check}{done}\n"))
 }
 
 fn file(entry: Yaml) -> Step<String> {
