@@ -43,8 +43,7 @@ pub struct ControlPlane {
     pub is_next_name_taken: bool,
     /// Whether [`Change::Count`] has left its annotation.
     pub has_counted: bool,
-    /// How long etcd has had a member that is down and has no Machine.
-    pub orphaned_for: Option<Duration>,
+    pub orphan: Option<Orphan>,
     /// How long a member must be down before it counts as dead.
     pub grace: Duration,
     pub remediates: bool,
@@ -103,6 +102,13 @@ pub struct Deletion {
     pub age: Duration,
     /// The core waits for nothing but our hook.
     pub is_drained: bool,
+}
+
+/// A member that earlier passes found down and without a Machine. Only one is timed.
+#[derive(Clone, Copy, Debug)]
+pub struct Orphan {
+    pub id: u64,
+    pub down_for: Duration,
 }
 
 /// A Machine's TalosConfig, from its creation until the Machine exists. It is made first and names the

@@ -1,6 +1,6 @@
 //! The names that the provider leaves on objects, or looks for.
 
-use crate::plane::Bootstrap;
+use crate::plane::{Bootstrap, Member};
 
 pub const FINALIZER: &str = "talos.controlplane.cluster.x-k8s.io";
 
@@ -40,4 +40,13 @@ pub fn write_bootstrap(record: &Bootstrap) -> Option<String> {
         Bootstrap::Chosen(name) => Some([CHOSEN, name].concat()),
         Bootstrap::Done => Some("done".into()),
     }
+}
+
+/// The message of [`MEMBERS_ACCOUNTED_FOR`], which tells whose timer it is.
+pub fn write_orphan(member: &Member) -> String {
+    format!("member {} is down", member.label())
+}
+
+pub fn read_orphan(message: &str) -> Option<u64> {
+    u64::from_str_radix(message.split(' ').nth(1)?, 16).ok()
 }

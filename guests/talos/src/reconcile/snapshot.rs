@@ -10,7 +10,7 @@ use super::scope::{Scope, config_name};
 use super::{marks, parts};
 use crate::api::{Settings, TalosConfig, TalosControlPlane, Version, rules};
 use crate::plane::matching::{matches_control_plane_config, matches_template_cloned_from};
-use crate::plane::{self, ControlPlane, Deletion, Desired};
+use crate::plane::{self, ControlPlane, Deletion, Desired, Orphan};
 
 pub fn take(
     cx: &mut Context,
@@ -36,7 +36,7 @@ pub fn take(
             || cx.get::<TalosConfig>(&next_name)?.is_some(),
         next_name,
         has_counted: annotation(marks::SERIAL).is_some(),
-        orphaned_for: false_since(&tcp.status.conditions, marks::MEMBERS_ACCOUNTED_FOR).map(|it| age(cx, it)),
+        orphan: orphan(cx, tcp),
         grace: settings.grace(),
         remediates: settings.remediation,
         is_releasing: cx.is_releasing(),
@@ -51,6 +51,12 @@ fn desired(tcp: &TalosControlPlane, scope: &Scope) -> Step<Desired> {
     let desired = rules::desired(tcp, &running)?;
     // Without it a Machine could be removed, but not replaced.
     scope.template.as_ref().map(|_| desired).map_err(Clone::clone)
+}
+
+fn orphan(cx: &Context, tcp: &TalosControlPlane) -> Option<Orphan> {
+    let conditions = &tcp.status.conditions;
+    let id = marks::read_orphan(conditions.get(marks::MEMBERS_ACCOUNTED_FOR)?.message.as_deref()?)?;
+    Some(Orphan { id, down_for: age(cx, false_since(conditions, marks::MEMBERS_ACCOUNTED_FOR)?) })
 }
 
 fn domains(cx: &mut Context, cluster: &Cluster) -> Result<Vec<String>> {

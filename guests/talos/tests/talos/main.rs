@@ -2,6 +2,7 @@ mod bootstrap;
 mod fleet;
 mod handover;
 mod health;
+mod holds;
 mod kubeconfig;
 mod machines;
 mod removal;

@@ -37,11 +37,15 @@ fn an_invalid_spec_is_named_and_changes_no_machine() {
 }
 
 #[test]
-fn an_invalid_spec_does_not_keep_a_deleted_machine() {
+fn an_invalid_spec_keeps_a_deleted_machine_until_it_is_mended() {
     let mut stage = Stage::running(Spec::of(3));
     stage.patch_spec(json!({"replicas": 2}));
     stage.delete("old-0");
-    stage.until(|stage| stage.names().len() == 2);
+    stage.linger();
+    assert!(stage.cause("Converged").starts_with("InvalidSpec"));
+    assert_eq!(stage.fleet().members.len(), 3);
+    stage.patch_spec(json!({"replicas": 3}));
+    stage.converge();
 }
 
 #[test]

@@ -50,6 +50,22 @@ fn under_upstream_s_crd_the_status_is_upstream_s() {
 }
 
 #[test]
+fn machines_that_are_missing_count_as_unavailable() {
+    let counts = |stage: &Stage| {
+        ["replicas", "readyReplicas", "unavailableReplicas"].map(|it| stage.tcp()["status"][it].clone())
+    };
+    let mut stage = Stage::running(Spec::of(1));
+    stage.host().install_crd(upstream_crd());
+    stage.change(|spec| spec.replicas = 3);
+    stage.step();
+    assert_eq!(counts(&stage), [1, 1, 2]);
+
+    stage.host().delete(KIND, NAME);
+    stage.host().reconcile(KIND, NAME);
+    assert_eq!(counts(&stage)[2], 3);
+}
+
+#[test]
 fn under_its_own_crd_the_status_has_the_v1beta2_contract_s_fields_too() {
     let mut stage = Stage::running(Spec::of(3));
     stage.change(|spec| spec.revision = 10);

@@ -47,7 +47,13 @@ fn take_out(
     // One missed answer does not make a member dead.
     let is_dead = !member.is_healthy() && (machine.is_marked || plane.has_been_down(machine));
     let is_needed = !is_dead && !member.is_learner;
+    let mut floor = 1;
     if *is_hooked && is_needed {
+        floor = match &plane.desired {
+            Ok(desired) => quorum(desired.replicas),
+            // Nothing could take its place.
+            Err(halt) => return Action::Wait(halt.clone()),
+        };
         // Its kubelet needs etcd to drain.
         if !deletion.is_drained {
             return Action::wait(
@@ -62,14 +68,18 @@ fn take_out(
             return Action::wait("WaitingForDeletion", format!("Machine {name} goes after {}", other.name));
         }
     }
-    let floor =
-        plane.desired.as_ref().ok().filter(|_| is_needed).map_or(1, |desired| quorum(desired.replicas));
-    let others =
-        members.iter().filter(|it| it.is_healthy() && it.machine.is_some_and(|other| other != index));
-    if *is_hooked && others.count() < floor {
+    let others = members.iter().filter(|it| it.is_healthy()).filter_map(|it| it.machine);
+    let others: Vec<_> = others.filter(|&other| other != index).map(|other| &plane.machines[other]).collect();
+    if *is_hooked && others.len() < floor {
         let message =
             format!("Machine {name} stays until etcd has {floor} healthy members on other Machines");
         return Action::wait("WaitingForReplacement", message);
+    }
+    // A voter without a Node may have no API server yet.
+    let is_last_node = machine.has_node && others.iter().all(|other| !other.has_node);
+    if let Some(other) = others.first().filter(|_| *is_hooked && is_needed && is_last_node) {
+        let message = format!("Machine {name} stays, since Machine {} has no Node yet", other.name);
+        return Action::wait("WaitingForNode", message);
     }
     match remove(members, member) {
         Ok(_) if *is_hooked && *leaving_member != Some(member.id) => {
@@ -98,6 +108,14 @@ fn let_go(
             format!("Machine {name} stays, since it may be a healthy member that matches no Machine");
         return Action::wait("UnknownEtcdMember", message);
     }
+    // A member that missed one answer may be this Machine's, and the quorum may hang on it.
+    if let Some(orphan) = survey.orphan(plane)
+        && !survey.nodes[index].presence.has_no_data()
+        && !(plane.has_been_down(machine) && healthy(members) >= quorum(voters(members)))
+    {
+        let message = format!("Machine {name} stays, since member {} may be its own", orphan.label());
+        return Action::wait("UnknownEtcdMember", message);
+    }
     // Were it to join between the hook and its end, a cluster of one would have lost its quorum.
     let may_join = |&at: &usize| {
         plane.machines[at].deletion.is_some()
@@ -113,11 +131,11 @@ fn let_go(
 
 /// Removes a dead member whose Machine is gone. Until then etcd admits nobody.
 pub fn audit(plane: &ControlPlane, survey: &Survey, members: &[Member]) -> Option<Action> {
-    let orphan = survey.orphan().filter(|_| !plane.is_releasing)?;
+    let orphan = survey.orphan(plane).filter(|_| !plane.is_releasing)?;
     let is_accounted_for = |presence: Presence| presence.is_member() || presence.has_no_data();
     let is_sure = survey.nodes.iter().all(|node| is_accounted_for(node.presence))
         && members.iter().any(|member| member.machine.is_some())
-        && plane.orphaned_for.is_some_and(|time| time >= plane.grace);
+        && plane.orphan.is_some_and(|timed| timed.id == orphan.id && timed.down_for >= plane.grace);
     is_sure.then(|| remove(members, orphan).ok())?
 }
 

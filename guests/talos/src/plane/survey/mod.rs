@@ -94,9 +94,10 @@ impl Survey {
         }
     }
 
-    /// The first member that is down and has no Machine.
-    pub fn orphan(&self) -> Option<&Member> {
-        self.members.iter().flatten().find(|member| member.is_orphan())
+    /// A member that is down and has no Machine: the one that is being timed, or else the first.
+    pub fn orphan(&self, plane: &ControlPlane) -> Option<&Member> {
+        let orphans = self.members.iter().flatten().filter(|member| member.is_orphan());
+        orphans.min_by_key(|member| plane.orphan.is_none_or(|timed| timed.id != member.id))
     }
 
     /// Why a Machine is not a healthy voter, if it is not.

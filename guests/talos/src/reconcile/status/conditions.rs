@@ -7,7 +7,7 @@ use super::Reporter;
 use super::progress::{CREATION_FAILURES, Progress};
 use crate::api::Status;
 use crate::plane::{ControlPlane, Survey};
-use crate::reconcile::marks::MEMBERS_ACCOUNTED_FOR;
+use crate::reconcile::marks::{MEMBERS_ACCOUNTED_FOR, write_orphan};
 use crate::reconcile::scope::Scope;
 
 pub const RESIZED: &str = "Resized";
@@ -82,16 +82,15 @@ impl Reporter {
                 format!("{outdated} of {count} Machines are outdated"),
             )),
         };
-        let accounted_for = survey.orphan().filter(|_| !plane.is_releasing).map(|orphan| {
-            bad(
-                MEMBERS_ACCOUNTED_FOR,
-                "MemberWithoutMachine",
-                "Warning",
-                format!("member {} is down", orphan.label()),
-            )
-        });
+        let orphan = survey.orphan(plane).filter(|_| !plane.is_releasing);
+        let accounted_for =
+            orphan.map(|it| bad(MEMBERS_ACCOUNTED_FOR, "MemberWithoutMachine", "Warning", write_orphan(it)));
 
         let conditions = &mut status.conditions;
+        // Its age is one member's timer, so it starts anew for another.
+        if orphan.map(|it| it.id) != plane.orphan.map(|timed| timed.id) {
+            conditions.remove(MEMBERS_ACCOUNTED_FOR);
+        }
         for (type_, condition) in [
             (AVAILABLE, Some(available)),
             (BOOTSTRAPPED, Some(bootstrapped)),

@@ -40,9 +40,10 @@ impl Reporter {
     }
 
     pub fn deleting(&self, tcp: &mut TalosControlPlane, machines: usize) {
+        let expected = expected_replicas(tcp, machines);
         let status = &mut tcp.status;
         status.observed_generation = tcp.metadata.generation;
-        (status.replicas, status.unavailable_replicas) = (Some(number(machines)), Some(number(machines)));
+        (status.replicas, status.unavailable_replicas) = (Some(number(machines)), Some(expected));
         (status.ready, status.ready_replicas, status.available_replicas) = (false, Some(0), Some(0));
         let halt = Halt::waiting("Deleting", format!("{machines} Machines are left"));
         for type_ in [conditions::RESIZED, CONVERGED] {
@@ -60,11 +61,12 @@ impl Reporter {
         survey: &Survey,
         progress: &Progress,
     ) {
+        let expected = expected_replicas(tcp, scope.machines.len());
         let status = &mut tcp.status;
         status.observed_generation = tcp.metadata.generation;
         status.bootstrapped =
             has_started(plane, survey) || progress.changes.contains(&Change::Record(Bootstrap::Done));
-        self.count(status, scope, plane, survey);
+        self.count(status, expected, scope, plane, survey);
         self.conditions(status, scope, plane, survey, progress);
 
         match &progress.halt {
@@ -80,7 +82,14 @@ impl Reporter {
         }
     }
 
-    fn count(&self, status: &mut Status, scope: &Scope, plane: &ControlPlane, survey: &Survey) {
+    fn count(
+        &self,
+        status: &mut Status,
+        expected: i32,
+        scope: &Scope,
+        plane: &ControlPlane,
+        survey: &Survey,
+    ) {
         let is_ready = |machine: &Machine| {
             scope.node_of(machine).is_some_and(|it| it.status.conditions.is_true("Ready"))
         };
@@ -93,7 +102,7 @@ impl Reporter {
             Some(format!("{CLUSTER_NAME_LABEL}={},{CONTROL_PLANE_LABEL}=", scope.cluster.name()));
         status.replicas = Some(number(scope.machines.len()));
         status.ready_replicas = Some(number(ready().count()));
-        status.unavailable_replicas = Some(number(scope.machines.len() - ready().count()));
+        status.unavailable_replicas = Some(expected - number(ready().count()));
         status.ready = ready().next().is_some();
         status.initialized |= scope.nodes.is_ok();
 
@@ -112,6 +121,12 @@ impl Reporter {
         status.initialization =
             status.initialized.then_some(Initialization { control_plane_initialized: true });
     }
+}
+
+/// A Machine that is yet to be made counts as unavailable: under the old contract, the core takes the
+/// available ones to be the desired less the unavailable.
+fn expected_replicas(tcp: &TalosControlPlane, machines: usize) -> i32 {
+    tcp.spec.replicas.unwrap_or(1).max(number(machines))
 }
 
 fn number(count: usize) -> i32 {

@@ -45,7 +45,7 @@ impl Typed {
             next_name: "m0".into(),
             is_next_name_taken: false,
             has_counted: false,
-            orphaned_for: None,
+            orphan: None,
             grace: if bug == Some(Bug::NeverCountsAsDead) { Duration::MAX } else { GRACE },
             remediates: false,
             is_releasing: false,
@@ -157,14 +157,19 @@ impl Management for Typed {
         }
         if fleet.lives() {
             self.plane.is_reported_started = has_started;
-            self.plane.orphaned_for = survey.orphan().map(|_| self.plane.orphaned_for.unwrap_or_default());
+            self.plane.orphan = survey.orphan(&self.plane).map(|&Member { id, .. }| {
+                self.plane
+                    .orphan
+                    .filter(|timed| timed.id == id)
+                    .unwrap_or(Orphan { id, down_for: Duration::ZERO })
+            });
         }
         action == Action::Rest
     }
 
     fn advance(&mut self, time: Duration) {
         let age = |timer: Option<&mut Duration>| timer.into_iter().for_each(|timer| *timer += time);
-        age(self.plane.orphaned_for.as_mut());
+        age(self.plane.orphan.as_mut().map(|orphan| &mut orphan.down_for));
         for machine in &mut self.plane.machines {
             age(machine.down_for.as_mut());
             age(machine.deletion.as_mut().map(|deletion| &mut deletion.age));
@@ -224,7 +229,7 @@ impl Management for Typed {
     }
 
     fn lose_status(&mut self) {
-        (self.plane.is_reported_started, self.plane.orphaned_for) = (false, None);
+        (self.plane.is_reported_started, self.plane.orphan) = (false, None);
         for machine in &mut self.plane.machines {
             (machine.addresses, machine.hostnames, machine.down_for) = Default::default();
             (machine.has_node, machine.is_marked) = (false, false);
