@@ -109,6 +109,7 @@ resource!(
     "pods",
     &[
         "/metadata/annotations/kubernetes.io~1config.mirror",
+        "/metadata/creationTimestamp",
         "/metadata/deletionTimestamp",
         "/metadata/ownerReferences",
     ]

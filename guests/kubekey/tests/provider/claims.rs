@@ -103,6 +103,31 @@ fn a_second_claim_of_one_host_or_by_one_machine_is_given_up_before_it_touches_an
 }
 
 #[test]
+fn a_claim_that_outlives_its_machine_is_given_up_unless_it_comes_from_a_backup() {
+    // In the second case, a new KKMachine has the name of the one that is gone.
+    for (claimant, is_restored) in [("gone", false), ("next", false), ("gone", true)] {
+        let mut site = Site::new(1).converged();
+        let uid = site.get("KKCluster", "demo")["metadata"]["uid"].clone();
+        let uid = if is_restored { json!("before-the-backup") } else { uid };
+        let mut instance = object(API, "KKInstance", "h0", None, json!({"address": "10.0.0.0"}));
+        instance["metadata"] = json!({
+            "name": "h0",
+            "labels": {capstan_kubekey::api::KK_CLUSTER_LABEL: "demo"},
+            "annotations": {annotation::PROGRESS: "claimed"},
+            "finalizers": [capstan_kubekey::api::INSTANCE_FINALIZER],
+            "ownerReferences": [
+                {"apiVersion": API, "kind": "KKMachine", "name": claimant, "uid": "of-the-deleted"},
+                {"apiVersion": API, "kind": "KKCluster", "name": "demo", "uid": uid},
+            ],
+        });
+        site.host.put(instance);
+        site.add_machine("next", true);
+        site.converge();
+        site.assert_ready_says("KKMachine", "next", &[if is_restored { "no free host" } else { "True" }]);
+    }
+}
+
+#[test]
 fn a_machine_that_is_deleted_before_it_is_bound_strands_no_host() {
     let mut site = Site::pair();
     site.run_until(|site| site.host.get("KKInstance", "h0").is_some());

@@ -192,3 +192,19 @@ fn a_host_that_was_never_reached_or_is_a_node_already_is_neither_changed_nor_cle
     site.converge();
     assert!(site.host.list("KKMachine").is_empty() && site.machine(1).started.is_empty());
 }
+
+#[test]
+fn a_host_that_a_stranger_makes_a_node_while_the_claim_stalls_is_neither_adopted_nor_cleaned() {
+    let mut site = Site::pair();
+    (0..2).for_each(|index| site.machine(index).download_fault = Some(code::CHECKSUM));
+    site.run_for(100);
+    site.machine(1).facts.extend(["kubeadm-node", "success"]);
+    site.run_for(100);
+    site.assert_ready_says("KKInstance", "h1", &["HostInUse", "leaves it as it is"]);
+
+    ["cp", "worker"].into_iter().for_each(|name| site.host.delete("KKMachine", name));
+    site.converge();
+    assert_eq!((site.host.list("KKMachine").len(), site.events("CleanupSkipped")), (0, 1));
+    assert_eq!(site.machine(0).started_jobs(), ["prepare", "clean"]);
+    assert_eq!(site.machine(1).started_jobs(), ["prepare"]);
+}

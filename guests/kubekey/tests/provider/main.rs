@@ -8,3 +8,4 @@ mod site;
 mod stand_in;
 mod takeover;
 mod upgrade;
+mod upgrade_detours;

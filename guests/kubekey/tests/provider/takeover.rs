@@ -107,6 +107,16 @@ fn work_that_upstream_did_not_save_is_judged_by_what_the_host_shows() {
 }
 
 #[test]
+fn a_host_that_the_plugin_started_and_upstream_finished_is_no_strangers_even_after_a_move() {
+    let mut site = upstreams();
+    site.annotate("KKInstance", "h0", annotation::PROGRESS, "started");
+    site.converge();
+    site.drop_status();
+    site.host.delete("KKInstance", "h0");
+    assert_eq!(site.converged().machine(0).started_jobs(), ["clean"]);
+}
+
+#[test]
 fn a_phase_that_upstream_saved_is_not_run_again() {
     let mut site = upstreams();
     site.drop_status();

@@ -8,11 +8,11 @@ use crate::takeover::upstreams;
 
 const NEXT: &str = "v1.34.1";
 const KUBEADM: &str = "kubeadm-v1.34.1";
-const RESTART: &str = "restart-v1.34.1";
+pub const RESTART: &str = "restart-v1.34.1";
 const CONTROL_PLANE: &str = "controlplane.cluster.x-k8s.io/v1beta2";
 
 /// Control planes come first in the inventory. Each Node has a Pod named as it is.
-fn fleet(control_planes: usize, workers: usize) -> Site {
+pub fn fleet(control_planes: usize, workers: usize) -> Site {
     let mut site = Site::new(control_planes + workers);
     for index in 0..control_planes + workers {
         site.add_machine(&format!("m{index}"), index < control_planes);
@@ -21,35 +21,35 @@ fn fleet(control_planes: usize, workers: usize) -> Site {
     site.converged()
 }
 
-fn put_pod(site: &Site, name: &str, host: usize, mut metadata: Value) {
+pub fn put_pod(site: &Site, name: &str, host: usize, mut metadata: Value) {
     (metadata["name"], metadata["namespace"]) = (name.into(), "apps".into());
     let spec = json!({"nodeName": format!("h{host}")});
     site.workload.put(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
 }
 
-fn ask(site: &mut Site) {
+pub fn ask(site: &mut Site) {
     site.annotate("KKCluster", "demo", annotation::UPGRADE, "1.34.1");
 }
 
-fn is_asked(site: &Site) -> bool {
+pub fn is_asked(site: &Site) -> bool {
     !site.get("KKCluster", "demo")["metadata"]["annotations"][annotation::UPGRADE].is_null()
 }
 
-fn is_paused(site: &Site) -> bool {
+pub fn is_paused(site: &Site) -> bool {
     site.get("Cluster", "demo")["spec"]["paused"] == true
 }
 
-fn cordoned(site: &Site) -> Vec<String> {
+pub fn cordoned(site: &Site) -> Vec<String> {
     let nodes = site.workload.list("Node");
     nodes.iter().filter(|node| node["spec"]["unschedulable"] == true).map(|node| name(node).into()).collect()
 }
 
-fn upgrade_jobs(site: &Site, index: usize) -> Vec<String> {
+pub fn upgrade_jobs(site: &Site, index: usize) -> Vec<String> {
     site.machine(index).started_jobs().into_iter().filter(|job| job.contains("-v1")).map(Into::into).collect()
 }
 
 #[track_caller]
-fn assert_upgraded(site: &Site) {
+pub fn assert_upgraded(site: &Site) {
     assert!(!is_asked(site) && site.host.list("ConfigMap").is_empty());
     assert!(site.get("Cluster", "demo")["metadata"]["annotations"][annotation::RESUME].is_null());
     assert!(site.host.list("Machine").iter().all(|machine| machine["spec"]["version"] == NEXT));
@@ -237,7 +237,7 @@ fn k3s_restarts_its_servers_and_then_its_agents_and_runs_no_kubeadm() {
     assert!(site.machine(1).script(RESTART).contains("systemctl restart k3s-agent\n"));
 }
 
-fn put_lock(site: &mut Site, information: Value) {
+pub fn put_lock(site: &mut Site, information: Value) {
     let data = json!({"lock-information": information.to_string()});
     site.host.put(
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "demo-lock"}, "data": data}),

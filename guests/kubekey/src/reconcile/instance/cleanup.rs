@@ -3,6 +3,7 @@
 use capstan_capi::READY;
 use capstan_sdk::{Context, Event, Next, ObjectMeta, Result};
 
+use super::provision::is_lost_to_stranger;
 use super::scope::Owners;
 use crate::api::{INSTANCE_FINALIZER, KKInstance, annotation, state};
 use crate::reconcile::report::{Aspect, Reporter, unmet};
@@ -34,8 +35,16 @@ pub fn reconcile(
         // Only now, since the job's record was the proof. Left behind, it does no harm.
         _ = Session::open(cx, instance, &auth).and_then(|session| session.forget(cx));
     } else if !instance.is_untouched() {
-        let outcome = Session::open(cx, instance, &auth)
-            .and_then(|session| session.run(cx, "clean", |_| Ok(render::host::clean(&instance.spec))));
+        let session = Session::open(cx, instance, &auth);
+        if session.as_ref().is_ok_and(|session| is_lost_to_stranger(instance, &session.survey)) {
+            let address = &instance.spec.host.address;
+            let message = format!("the host {address} was left as it is: something else has made it a node");
+            cx.event(&*instance, Event::warning("CleanupSkipped", message));
+            cx.remove_finalizer(&*instance, INSTANCE_FINALIZER);
+            return Ok(Next::Done);
+        }
+        let outcome =
+            session.and_then(|session| session.run(cx, "clean", |_| Ok(render::host::clean(&instance.spec))));
         let status = &mut instance.status;
         let Err(stop) = outcome else {
             status.instance_state = state::CLEANED.into();

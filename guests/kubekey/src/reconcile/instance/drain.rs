@@ -28,6 +28,11 @@ pub fn drain(
     let draining = |message: &str| unmet(DRAINED, "Draining", "Info", message);
     let conditions = &mut instance.status.conditions;
     if !node.metadata.annotations.contains_key(annotation::UNCORDON) {
+        if !node.spec.unschedulable && conditions.get(DRAINED).is_some() {
+            // The cordon was undone, so the earlier drain and its time no longer count.
+            conditions.remove(DRAINED);
+            return Err(Stop::Recorded);
+        }
         // A drain that is under way with no note is upstream's, which always cordons.
         let is_upstreams = conditions.get(DRAINED).is_some() && !conditions.is_true(DRAINED);
         let note = json!({annotation::UNCORDON: (!node.spec.unschedulable || is_upstreams).to_string()});
@@ -43,7 +48,10 @@ pub fn drain(
     let on_node = List::all().in_all_namespaces().field_equals("/spec/nodeName", node.name());
     let pods = cx.list::<Pod>(on_node.live().in_cluster(&scope.workload));
     let mut pods = pods.map_err(|error| warn(cx, instance, FAILED, error.into()))?;
-    pods.retain(|pod| !pod.is_bound_to_node());
+    // A Pod that came after the cordon tolerates it, and so would each of its replacements.
+    let cordoned = instance.status.conditions.get(DRAINED).and_then(|it| it.last_transition_time);
+    let is_newer = |pod: &Pod| cordoned.is_some() && pod.metadata.creation_timestamp > cordoned;
+    pods.retain(|pod| !pod.is_bound_to_node() && !is_newer(pod));
     let Some(first) = pods.first() else {
         report.met(&mut instance.status.conditions, DRAINED);
         cx.event(&*instance, Event::normal("SuccessfulDrainNode", format!("drained Node {}", node.name())));

@@ -57,7 +57,7 @@ pub fn reconcile(cx: &mut Context, instance: &mut KKInstance) -> Result<Next> {
     if let Some(next) = provision::reconcile(cx, &report, &scope, instance) {
         return next;
     }
-    if upgrade.is_none() || instance.status.instance_state != state::UPGRADING {
+    if instance.status.instance_state != state::UPGRADING {
         instance.status.instance_state = state::RUNNING.into();
     }
     match (node::observe(cx, &report, &scope, instance)?, upgrade) {
@@ -65,7 +65,11 @@ pub fn reconcile(cx: &mut Context, instance: &mut KKInstance) -> Result<Next> {
             return upgrade::reconcile(cx, &report, &scope, instance, &node, &version);
         }
         (Some(node), None) => drain::uncordon(cx, &scope, &node),
-        (None, _) => {}
+        // A Node that is gone has no cordon, and gets its provider ID again only in the state running.
+        (None, None) if !node::is_unreadable(instance) => {}
+        (None, _) => return Ok(Next::Done),
     }
+    // Not before the uncordon: a called-off upgrade leaves the Cluster paused, which stops a running host.
+    instance.status.instance_state = state::RUNNING.into();
     Ok(Next::Done)
 }

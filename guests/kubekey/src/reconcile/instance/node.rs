@@ -8,6 +8,7 @@ use crate::api::{KKInstance, NodeReference};
 use crate::reconcile::report::{Reporter, unmet};
 
 const HEALTHY: &str = "NodeHealthy";
+const UNREADABLE: &str = "NodeUnreadable";
 
 /// Each condition that counts, and its bad state.
 const SIGNS: [(&str, ConditionStatus); 4] = [
@@ -36,7 +37,7 @@ pub fn observe(
         Ok(Some(node)) => health(node),
         Ok(None) if instance.status.node_ref.is_some() => unmet(HEALTHY, "NodeNotFound", "Error", absent),
         Ok(None) => unmet(HEALTHY, "NodeProvisioning", "Warning", absent),
-        Err(error) => unknown("NodeUnreadable", error.to_string()),
+        Err(error) => unknown(UNREADABLE, error.to_string()),
     };
     report.set(&mut instance.status.conditions, condition);
 
@@ -57,6 +58,11 @@ pub fn observe(
     }
     instance.status.node_info = Some(node.status.node_info.clone());
     Ok(Some(node))
+}
+
+/// Whether [`observe`] could not tell if there is a Node.
+pub fn is_unreadable(instance: &KKInstance) -> bool {
+    instance.status.conditions.get(HEALTHY).is_some_and(|it| it.reason.as_deref() == Some(UNREADABLE))
 }
 
 fn health(node: &Node) -> Condition {

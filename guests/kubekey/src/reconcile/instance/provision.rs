@@ -9,7 +9,7 @@ use super::scope::Scope;
 use crate::api::{BOOTSTRAPPED, KKInstance, Progress, annotation, state};
 use crate::reconcile::annotate;
 use crate::reconcile::report::{Aspect, Reporter};
-use crate::remote::Session;
+use crate::remote::{Session, Survey};
 use crate::render::{self, Job};
 use crate::stop::{Stop, Work};
 use crate::version::with_v;
@@ -72,6 +72,9 @@ pub fn reconcile(
             return Some(next);
         }
         note(cx, instance, Progress::Provisioned);
+    } else if instance.progress() == Some(Progress::Started) {
+        // Upstream finished it. Without the note, a move would make the node look like a stranger's.
+        note(cx, instance, Progress::Provisioned);
     }
     for type_ in Phase::all(scope).map(|phase| phase.aspect().type_).chain([READY]) {
         report.met(&mut instance.status.conditions, type_);
@@ -84,6 +87,14 @@ fn is_known_as_provisioned(scope: &Scope, instance: &KKInstance) -> bool {
     Phase::BootData.is_done(instance)
         || instance.progress() == Some(Progress::Provisioned)
         || scope.machine.spec.provider_id == scope.provider_id && !instance.is_untouched()
+}
+
+/// Whether the host has become a node since this claim started on it, and not by its boot data.
+pub fn is_lost_to_stranger(instance: &KKInstance, survey: &Survey) -> bool {
+    instance.progress() == Some(Progress::Started)
+        && !Phase::BootData.is_done(instance)
+        && survey.is_node()
+        && !survey.has_started(Phase::BootData.job())
 }
 
 fn advance(cx: &mut Context, report: &Reporter, scope: &Scope, instance: &mut KKInstance) -> Work {
@@ -106,7 +117,7 @@ fn advance(cx: &mut Context, report: &Reporter, scope: &Scope, instance: &mut KK
 
 /// Something else has made the host a node: upstream before it saved its status, or a stranger.
 fn adopt(cx: &mut Context, scope: &Scope, instance: &KKInstance, session: &Session) -> Work {
-    let message = if instance.is_untouched() {
+    let message = if instance.is_untouched() || is_lost_to_stranger(instance, &session.survey) {
         "the host is a node of some cluster already; reset it, or delete the Machine, which leaves it as it is"
     } else if session.survey.has_booted() || matches!(node::find(cx, scope, instance), Ok(Some(_))) {
         return Ok(());

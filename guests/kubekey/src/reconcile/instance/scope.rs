@@ -55,10 +55,19 @@ impl Owners {
         is_paused(cluster, &instance.metadata)
     }
 
-    /// A create that arrives late, from a host that has died, can give a KKMachine a second one.
+    /// A create that arrives late, from a host that has died, can give a KKMachine a second one, or
+    /// outlive its KKMachine.
     pub fn is_surplus(&self, instance: &KKInstance) -> bool {
         let bound = self.kk_machine.as_ref().and_then(KKMachine::instance_name);
-        instance.is_untouched() && bound.is_some_and(|name| name != instance.name())
+        instance.is_untouched()
+            && bound.map_or_else(|| self.has_lost_claimant(instance), |name| name != instance.name())
+    }
+
+    /// The KKCluster's UID rules out a restore, which changes UIDs and may bring the KKMachine later.
+    fn has_lost_claimant(&self, instance: &KKInstance) -> bool {
+        let is_owner = |uid: &str| instance.metadata.owner_references.iter().any(|it| it.uid == uid);
+        self.kk_cluster.as_ref().is_some_and(|it| is_owner(&it.metadata.uid))
+            && self.kk_machine.as_ref().is_none_or(|it| !is_owner(&it.metadata.uid))
     }
 
     /// The inventory's login comes first, so that a new password there takes effect.

@@ -106,13 +106,13 @@ impl Upgrade<'_> {
         let is_control_plane = self.scope.machine.is_control_plane();
         let lock = upgrade_lock(&self.scope.cluster, instance);
         if let Some(awaited) = self.awaited_control_plane(cx)? {
-            if !self.node.metadata.annotations.contains_key(annotation::UNCORDON) {
-                cx.release_lock(&lock);
-            }
+            self.undo_drain(cx, instance);
+            cx.release_lock(&lock);
             return Err(Stop::waiting("WaitingForControlPlane", format!("KKInstance {awaited} goes first")));
         }
         let turn = cx.acquire(&lock).map_err(|error| error.context("cannot take the upgrade lock"))?;
         if !turn.acquired {
+            self.undo_drain(cx, instance);
             // Without the holder's name, which would cost every waiting host a write at each turn.
             return Err(Stop::waiting("WaitingForTurn", "another KKInstance is being upgraded"));
         }
@@ -128,13 +128,18 @@ impl Upgrade<'_> {
             self.set_machine_version(cx);
             return Err(Stop::Recorded);
         }
-        let restart = format!("restart-{}", self.target);
-        if !session.survey.has_started(&restart) {
-            drain::drain(cx, self.report, self.scope, instance, self.node)?;
-        }
-        let outcome = session.run(cx, &restart, |_| self.restart_job());
+        drain::drain(cx, self.report, self.scope, instance, self.node)?;
+        let outcome = session.run(cx, &format!("restart-{}", self.target), |_| self.restart_job());
         outcome.map_err(|stop| warn(cx, instance, "FailedInPlaceRestartingKubelet", stop))?;
         Err(Stop::waiting("KubeletNotUpgraded", format!("the Node does not report {} yet", self.target)))
+    }
+
+    /// Only the holder of the lock keeps its Node cordoned. A new version can make a drained host wait.
+    fn undo_drain(&self, cx: &mut Context, instance: &mut KKInstance) {
+        if self.node.metadata.annotations.contains_key(annotation::UNCORDON) {
+            drain::uncordon(cx, self.scope, self.node);
+            instance.status.conditions.remove(DRAINED);
+        }
     }
 
     fn finish(&self, cx: &mut Context, instance: &mut KKInstance) -> Work {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::report::{Reporter, cause, refused_write, unmet};
 use super::{label_with, owners, workload};
 use crate::api::foreign::{Machine, Node};
-use crate::api::{KKInstance, KKMachine, MACHINE_FINALIZER, state};
+use crate::api::{KKInstance, KKMachine, MACHINE_FINALIZER, annotation, state};
 
 const INSTANCE_READY: &str = "InstanceReady";
 
@@ -17,7 +17,8 @@ pub fn reconcile(cx: &mut Context, kk_machine: &mut KKMachine) -> Result<Next> {
     let machine = owners::machine(cx, &kk_machine.metadata)?;
     let cluster = owners::cluster(cx, machine.as_ref().map(|machine| machine.spec.cluster_name.as_str()))?;
     let report = Reporter::new(cx, kk_machine)?;
-    let is_paused = is_paused(cluster.as_ref(), &kk_machine.metadata);
+    let is_paused =
+        is_paused(cluster.as_ref().filter(|it| !holds_up_upgrade(it, kk_machine)), &kk_machine.metadata);
     report.paused(&mut kk_machine.status.conditions, is_paused);
     let has_failed =
         kk_machine.status.failure_reason.is_some() || kk_machine.status.failure_message.is_some();
@@ -40,6 +41,14 @@ pub fn reconcile(cx: &mut Context, kk_machine: &mut KKMachine) -> Result<Next> {
     report.set(&mut kk_machine.status.conditions, condition);
     report.summarise(&mut kk_machine.status.conditions, INSTANCE_READY);
     next
+}
+
+/// An upgrade runs while its Cluster is paused, and waits for each new Node to get its provider ID.
+fn holds_up_upgrade(cluster: &Cluster, kk_machine: &KKMachine) -> bool {
+    cluster.metadata.annotations.contains_key(annotation::RESUME)
+        && kk_machine.instance_name().is_some()
+        && !kk_machine.status.ready
+        && !kk_machine.metadata.is_deleting()
 }
 
 /// Does the next step, and says what `InstanceReady` is then.
