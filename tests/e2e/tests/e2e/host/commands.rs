@@ -30,13 +30,13 @@ fn path(plugin: &str) -> String {
 fn inspect_shows_what_a_plugin_is_and_asks_for() {
     let text = capstan(&compile_cache(), "inspect", &[&path("scripted")]).unwrap();
     for line in
-        ["Reconciles  Script (test.capstan.dev/v1)", "create: events (core)", "notes.test.capstan.dev"]
+        ["Reconciles    Script (test.capstan.dev/v1)", "create: events (core)", "notes.test.capstan.dev"]
     {
         assert!(text.contains(line), "{text}");
     }
     let facts = capstan(&compile_cache(), "inspect", &[&path("scripted"), "-o", "json"]).unwrap();
     let facts: Value = serde_json::from_str(&facts).unwrap();
-    assert_eq!(facts["imports"], json!(["objects", "plan", "locks", "pki", "log"]));
+    assert_eq!(facts["imports"], json!(["objects", "plan", "locks", "pki", "http", "ssh", "log"]));
     assert_eq!(facts["size"], fs::metadata(plugin_path("scripted")).unwrap().len());
 }
 

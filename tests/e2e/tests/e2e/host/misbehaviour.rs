@@ -65,8 +65,8 @@ async fn each_misbehaviour_is_stopped_by_name_while_etcdadm_keeps_working() {
         ("invalid-json", step("create", [json!({"raw": "{\"kind\":"})]), "invalid object: not JSON"),
         (
             "unknown-option",
-            step("delete", [config_map("m"), json!({"cluster": "x"})]),
-            "unknown field `cluster`",
+            step("delete", [config_map("m"), json!({"colour": "x"})]),
+            "unknown field `colour`",
         ),
         ("ungranted-write", step("create", [service]), "not allowed to create services"),
         (
