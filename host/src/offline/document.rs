@@ -122,7 +122,11 @@ fn explain(file: &str, offset: u64, error: &serde_saphyr::Error) -> String {
     use serde_saphyr::budget::BudgetBreach::{Depth, Events, Nodes, RecordedAnchorEvents};
     use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
-    let cause = match error.without_snippet() {
+    let mut root = error.without_snippet();
+    while let Error::AliasError { error, .. } = root {
+        root = error.without_snippet();
+    }
+    let cause = match root {
         Error::Budget { breach: Depth { .. }, .. } => format!("it is nested more than {DEEPEST} deep"),
         Error::Budget { breach: Nodes { .. } | Events { .. }, .. } => {
             format!("one document has more than {MOST_VALUES} values")
