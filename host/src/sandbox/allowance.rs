@@ -10,6 +10,9 @@ use super::cpu::measure;
 use crate::model::Quota;
 
 const SECOND: Duration = Duration::from_secs(1);
+/// Longer than a guest runs between ticks: one instruction, such as filling its memory, has held a thread.
+const STALL: Duration = Duration::from_millis(12);
+const SUSPICION: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
 tokio::task_local! {
@@ -51,6 +54,7 @@ impl Budget {
 pub struct Allowance {
     cpu: Mutex<Budget>,
     compile: Mutex<Budget>,
+    stalled_at: Mutex<Option<Instant>>,
     /// A tenant has one place in the compiler's queue, however many plugins it has.
     pub(super) compile_turn: tokio::sync::Mutex<()>,
     /// And one instance beside those of its passes.
@@ -63,6 +67,7 @@ impl Allowance {
         Arc::new(Self {
             cpu: budget(quota.cpu_time, SECOND),
             compile: budget(quota.compile_time, HOUR),
+            stalled_at: Mutex::default(),
             compile_turn: tokio::sync::Mutex::default(),
             spare_instance: tokio::sync::Mutex::default(),
         })
@@ -78,11 +83,21 @@ impl Allowance {
         self.wait_until_solvent().await;
         let mut work = pin!(PAYER.scope((self.clone(), purpose), work));
         std::future::poll_fn(|cx| {
-            let (poll, used) = measure(|| work.as_mut().poll(cx));
+            let mut step = || measure(|| work.as_mut().poll(cx));
+            // Another thread takes over this one's other tasks meanwhile.
+            let (poll, used) = if self.may_stall() { tokio::task::block_in_place(step) } else { step() };
+            if used > STALL && purpose == Purpose::Pass {
+                *self.stalled_at.lock() = Some(Instant::now());
+            }
             self.spend_cpu(used);
             poll
         })
         .await
+    }
+
+    /// Whether one of its passes has lately run for long without yielding.
+    pub(super) fn may_stall(&self) -> bool {
+        self.stalled_at.lock().is_some_and(|at| at.elapsed() < SUSPICION)
     }
 
     pub(super) fn current() -> Option<Arc<Self>> {

@@ -91,7 +91,8 @@ impl Processors {
             if let Some(payer) = &payer {
                 payer.wait_until_solvent().await;
             }
-            let turn = if meter.used() > QUICK_PASS { self.slow_turns.acquire().await.ok() } else { None };
+            let is_slow = meter.used() > QUICK_PASS || payer.as_ref().is_some_and(|payer| payer.may_stall());
+            let turn = if is_slow { self.slow_turns.acquire().await.ok() } else { None };
             let (poll, used) =
                 std::future::poll_fn(|cx| Poll::Ready(measure(|| call.as_mut().poll(cx)))).await;
             drop(turn);

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use crate::usage::resident_mib;
 use crate::{Bench, TEST_API, between, fixture};
 
-const WAKES: usize = 500;
-/// Within the default `quota.apiCalls`.
-const PAUSE: Duration = Duration::from_millis(25);
+const WAKES: usize = 300;
+/// A wake takes two requests, which must stay well within the default `quota.apiCalls`.
+const PAUSE: Duration = Duration::from_millis(45);
 const NOISY_OBJECTS: usize = 200;
 const TENANTS: usize = 200;
 
