@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use aws_lc_rs::digest::{SHA256, digest};
 use tokio::sync::Mutex;
 
 use crate::api::expect;
 use crate::process::Scratch;
-use crate::{Cli, compile_cache, plugin_path};
+use crate::{Cli, compile_cache, digest_of, plugin_path};
 
 /// The content of a `.wasm` file.
 #[derive(Clone)]
@@ -53,7 +52,7 @@ impl Wasm {
 
     /// As the host shows it: `sha256:…`.
     pub fn digest(&self) -> String {
-        format!("sha256:{}", hex::encode(digest(&SHA256, &self.0)))
+        digest_of(&self.0)
     }
 
     /// Puts it in the shared compile cache.

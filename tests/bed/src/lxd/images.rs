@@ -4,9 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use aws_lc_rs::digest::{SHA256, digest};
-
-use crate::system;
+use crate::{sha256, system};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Image {
@@ -35,11 +33,7 @@ impl Image {
 
     pub(super) fn archive(self) -> PathBuf {
         let (package, script) = self.recipe();
-        let name = format!(
-            "lxd-{}-{}",
-            self.alias(),
-            hex::encode(&digest(&SHA256, script.as_bytes()).as_ref()[..6])
-        );
+        let name = format!("lxd-{}-{}", self.alias(), &sha256(script.as_bytes())[..12]);
         let _turn = system::turn(&name);
         let archive = system::cache().join(format!("{name}.tar"));
         if !archive.exists() {

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::ControlPlane;
 use crate::api::expect;
@@ -190,6 +190,28 @@ impl Proxy {
     /// held request is discarded if its connection closes.
     pub fn hold_requests(&self, filter: impl FnMut(&Request) -> bool + Send + 'static) {
         self.shared.traffic().requests_to_hold = Some(Box::new(filter));
+    }
+
+    /// Lets `count` more of the writes that match through, and signals at the last. Later ones are held,
+    /// so that a kill falls within the work however slowly the test is scheduled.
+    pub fn allow_writes(
+        &self,
+        count: usize,
+        filter: impl Fn(&Request) -> bool + Send + 'static,
+    ) -> Arc<Notify> {
+        let last_write = Arc::new(Notify::new());
+        let (signal, mut seen) = (last_write.clone(), 0);
+        self.hold_requests(move |request| {
+            if !request.is_write() || !filter(request) {
+                return false;
+            }
+            seen += 1;
+            if seen == count {
+                signal.notify_one();
+            }
+            seen > count
+        });
+        last_write
     }
 
     /// The requests held since the last release.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use aws_lc_rs::digest::{SHA256, digest};
+use capstan_testbed::sha256;
 use capstan_testbed::{Cli, ControlPlane, Host, capstan_binary, compile_cache, eventually, fixtures};
 use serde_json::json;
 
@@ -70,8 +70,8 @@ const HEADER: &str = "apiVersion: capstan.dev/v1alpha1\nkind: ClusterPlugin\n";
 /// Builds once for each state of the sources: no two builds have the same bytes, and a dev host takes
 /// over a minute of CPU to compile one. That step alone gets more time, for the sake of busy machines.
 async fn built_and_compiled(project: &Project) -> PathBuf {
-    let sources = digest(&SHA256, format!("{:?}", project.files()).as_bytes());
-    let wasm = kept(&format!("greeter-{}.wasm", hex::encode(&sources.as_ref()[..8])));
+    let sources = sha256(format!("{:?}", project.files()).as_bytes());
+    let wasm = kept(&format!("greeter-{}.wasm", &sources[..16]));
     let built = project.folder.join("build/greeter.wasm");
     if wasm.exists() {
         fs::create_dir(project.folder.join("build")).unwrap();

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use capstan_testbed::StandIn;
 use capstan_testbed::fixtures::ETCDADM;
+use capstan_testbed::{StandIn, seed};
 use futures::future::join_all;
 
 use super::*;
@@ -41,9 +41,6 @@ async fn so_does_one_that_is_terminated() {
 }
 
 async fn fail_over(mishap: Mishap) {
-    let seed =
-        std::env::var("CAPSTAN_TEST_SEED").map_or_else(|_| fastrand::u64(..), |it| it.parse().unwrap());
-    println!("CAPSTAN_TEST_SEED={seed}");
     let plane = ControlPlane::shared().await;
     let (api, namespace) = (plane.api(), &plane.api().fresh_namespace().await);
     let proxies = [Proxy::start(plane).await, Proxy::start(plane).await];
@@ -59,12 +56,8 @@ async fn fail_over(mishap: Mishap) {
     let standby = replica(&proxies[1], SAFE_LEASE).await;
 
     // Each member takes two writes at the least, so this falls within the work.
-    let mut allowed = fastrand::Rng::with_seed(seed).usize(CLUSTERS..CLUSTERS * MEMBERS);
-    proxies[0].hold_requests(move |request| {
-        let is_spent = is_work(request) && allowed == 0;
-        allowed = allowed.saturating_sub(is_work(request).into());
-        is_spent
-    });
+    let writes = fastrand::Rng::with_seed(seed()).usize(CLUSTERS..CLUSTERS * MEMBERS);
+    proxies[0].allow_writes(writes, is_work);
     let _core = StandIn::with_managed_etcd(api, namespace);
     join_all((0..CLUSTERS).map(async |index| {
         let cluster = api.create(fixtures::cluster(namespace, &format!("c{index}"))).await;

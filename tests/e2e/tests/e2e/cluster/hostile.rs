@@ -1,34 +1,18 @@
 //! A stand-in for a workload cluster's server that misbehaves. The URL's first segment says how.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 
 use bytes::Bytes;
+use capstan_testbed::Server;
 use futures::stream::{self, BoxStream, StreamExt};
 use http_body_util::StreamBody;
-use hyper::body::{Frame, Incoming};
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use hyper::body::Frame;
 
 use super::*;
 
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
-async fn serve() -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            let service = hyper::service::service_fn(answer);
-            tokio::spawn(
-                hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service),
-            );
-        }
-    });
-    address
-}
-
-async fn answer(request: http::Request<Incoming>) -> Result<http::Response<Body>, Infallible> {
+async fn answer(request: http::Request<Bytes>) -> http::Response<Body> {
     let (vice, path) = request.uri().path()[1..].split_once('/').unwrap();
     let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
     let once = |value: Value| stream::iter([Bytes::from(value.to_string())]).boxed();
@@ -49,12 +33,12 @@ async fn answer(request: http::Request<Incoming>) -> Result<http::Response<Body>
         }
         _ => once(json!({"metadata": {"resourceVersion": "1"}, "items": []})),
     };
-    Ok(http::Response::new(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).boxed())))
+    http::Response::new(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).boxed()))
 }
 
 #[tokio::test]
 async fn a_server_that_never_answers_or_never_stops_is_an_error_value() {
-    let (stage, address) = (stage_with_network(json!({})).await, serve().await);
+    let (stage, server) = (stage_with_network(json!({})).await, Server::start(None, answer).await);
     let template = kubeconfig_at(stage.proxy.kubeconfig());
     let mut readers = Vec::new();
     for (vice, code) in [
@@ -64,7 +48,7 @@ async fn a_server_that_never_answers_or_never_stops_is_an_error_value() {
         ("endless-list", "too-large"),
     ] {
         let mut kubeconfig = template.clone();
-        kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("http://{address}/{vice}"));
+        kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("{}/{vice}", server.url));
         kubeconfig["users"][0]["user"] = json!({});
         store_kubeconfig(&stage, vice, &kubeconfig).await;
         readers.push((stage.script(vice, json!([get_node(vice, "n")])).await, code));

@@ -1,10 +1,8 @@
 //! Many clusters at once, under a host that keeps being killed.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use capstan_testbed::StandIn;
-use tokio::sync::Notify;
+use capstan_testbed::{StandIn, seed};
 
 use super::*;
 
@@ -14,10 +12,7 @@ const MOST_WRITES_IN_A_LIFE: usize = 30;
 
 #[tokio::test]
 async fn twenty_racing_clusters_each_get_one_init_and_one_ca_however_the_host_is_killed() {
-    let seed =
-        std::env::var("CAPSTAN_TEST_SEED").map_or_else(|_| fastrand::u64(..), |it| it.parse().unwrap());
-    println!("CAPSTAN_TEST_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = fastrand::Rng::with_seed(seed());
 
     let mut site = Site::start().await;
     let api = site.api;
@@ -34,7 +29,8 @@ async fn twenty_racing_clusters_each_get_one_init_and_one_ca_however_the_host_is
 
     let mut kills = 0;
     loop {
-        let last_write = allow_writes(&site, random.usize(1..=MOST_WRITES_IN_A_LIFE));
+        let writes = random.usize(1..=MOST_WRITES_IN_A_LIFE);
+        let last_write = site.proxy.allow_writes(writes, |write| write.path.contains("/namespaces/"));
         site.host.restart().await;
         tokio::select! {
             () = last_write.notified() => {}
@@ -72,24 +68,6 @@ async fn twenty_racing_clusters_each_get_one_init_and_one_ca_however_the_host_is
     assert_eq!(site.would_be_founders(), founders, "some init data was sent and later replaced");
     let secrets = api.list("v1", "Secret", &site.namespace).await;
     assert_eq!(secrets.len(), CLUSTERS * (MEMBERS + 2), "each cluster has its data, a CA and an address");
-}
-
-/// Lets `count` more writes through, and signals at the last. Later ones are held, so the kill falls
-/// within the work however slowly this test is scheduled.
-fn allow_writes(site: &Site, count: usize) -> Arc<Notify> {
-    let last_write = Arc::new(Notify::new());
-    let (signal, mut seen) = (last_write.clone(), 0);
-    site.proxy.hold_requests(move |request| {
-        if !request.is_write() || !request.path.contains("/namespaces/") {
-            return false;
-        }
-        seen += 1;
-        if seen == count {
-            signal.notify_one();
-        }
-        seen > count
-    });
-    last_write
 }
 
 async fn convergence(site: &Site) {

@@ -1,10 +1,9 @@
 //! More KKMachines than hosts, under a host process that keeps being killed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use capstan_testbed::seed;
 
 use super::*;
 
@@ -14,10 +13,7 @@ const MOST_WRITES_IN_A_LIFE: usize = 24;
 
 #[tokio::test]
 async fn twenty_machines_claim_each_of_ten_hosts_once_and_strand_none_however_the_host_is_killed() {
-    let seed =
-        std::env::var("CAPSTAN_TEST_SEED").map_or_else(|_| fastrand::u64(..), |it| it.parse().unwrap());
-    println!("CAPSTAN_TEST_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = fastrand::Rng::with_seed(seed());
 
     let mut site = Site::start().await;
     site.host.kill();
@@ -28,7 +24,9 @@ async fn twenty_machines_claim_each_of_ten_hosts_once_and_strand_none_however_th
 
     let (mut kills, mut claims) = (0, BTreeSet::new());
     loop {
-        let last_write = allow_writes(&site, random.usize(1..=MOST_WRITES_IN_A_LIFE));
+        let writes = random.usize(1..=MOST_WRITES_IN_A_LIFE);
+        let last_write =
+            site.proxy.allow_writes(writes, |write| write.path.contains(&format!("{API}/namespaces/")));
         site.host.restart().await;
         tokio::select! {
             () = last_write.notified() => {}
@@ -84,22 +82,4 @@ async fn bound(site: &Site, machines: usize) -> Vec<Value> {
         is_over.then_some(winners)
     })
     .await
-}
-
-/// Lets `count` more writes through, and signals at the last. Later ones are held, so the kill falls
-/// within the work however slowly this test is scheduled.
-fn allow_writes(site: &Site, count: usize) -> Arc<Notify> {
-    let last_write = Arc::new(Notify::new());
-    let (signal, mut seen) = (last_write.clone(), 0);
-    site.proxy.hold_requests(move |request| {
-        if !request.is_write() || !request.path.contains(&format!("{API}/namespaces/")) {
-            return false;
-        }
-        seen += 1;
-        if seen == count {
-            signal.notify_one();
-        }
-        seen > count
-    });
-    last_write
 }

@@ -1,22 +1,11 @@
 //! The mock daemon, served on loopback with mutual TLS.
 
-use std::convert::Infallible;
-use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use capstan_testbed::{ClientAuth, Party, Server};
+use http_body_util::Full;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio::task::{JoinHandle, JoinSet};
-use tokio_rustls::TlsAcceptor;
 
 use super::mock::Mock;
 
@@ -27,7 +16,7 @@ type Hook = Box<dyn FnMut(&Mock, &str) -> bool + Send>;
 pub struct MockDaemon {
     shared: Arc<Shared>,
     identity: Value,
-    task: JoinHandle<()>,
+    _server: Server,
 }
 
 struct Shared {
@@ -37,21 +26,20 @@ struct Shared {
 
 impl MockDaemon {
     pub async fn start() -> Self {
-        // Like a real daemon's, the certificate does not name the address.
-        let [server, client] =
-            ["daemon", "client"].map(|name| generate_simple_self_signed([name.to_owned()]).unwrap());
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
-        let identity = json!({
-            "server": format!("https://{}", listener.local_addr().unwrap()),
-            "server-crt": server.cert.pem(),
-            "client-crt": client.cert.pem(),
-            "client-key": client.signing_key.serialize_pem(),
-        });
         let mut mock = Mock::new("incus");
         mock.seconds = 0;
         let shared = Arc::new(Shared { mock: mock.into(), hook: Mutex::new(Box::new(|_, _| false)) });
-        let task = tokio::spawn(serve(listener, acceptor(&server, &client), shared.clone()));
-        Self { shared, identity, task }
+        // Like a real daemon's, the certificate does not name the address.
+        let [daemon, client] = ["daemon", "client"].map(Party::self_signed);
+        let (tls, served) = (daemon.server_config(ClientAuth::Required(&client)), shared.clone());
+        let server = Server::start(Some(tls), move |request| served.clone().answer(request)).await;
+        let identity = json!({
+            "server": server.url,
+            "server-crt": daemon.pem(),
+            "client-crt": client.pem(),
+            "client-key": client.key_pem(),
+        });
+        Self { shared, identity, _server: server }
     }
 
     /// The `stringData` of an identity Secret.
@@ -68,12 +56,6 @@ impl MockDaemon {
     }
 }
 
-impl Drop for MockDaemon {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
 impl Shared {
     fn current(&self) -> MutexGuard<'_, Mock> {
         let mut mock = self.mock.lock().unwrap();
@@ -81,50 +63,20 @@ impl Shared {
         mock
     }
 
-    async fn answer(&self, request: http::Request<Incoming>) -> http::Response<Full<Bytes>> {
+    async fn answer(self: Arc<Self>, request: http::Request<Bytes>) -> http::Response<Full<Bytes>> {
         let (head, body) = request.into_parts();
-        let Ok(body) = body.collect().await else { return std::future::pending().await };
         let headers: Vec<_> = head
             .headers
             .iter()
             .map(|(name, value)| (name.to_string(), value.to_str().unwrap().into()))
             .collect();
         let (status, body) =
-            self.current().answer(head.method.as_str(), &head.uri.to_string(), &headers, &body.to_bytes());
+            self.current().answer(head.method.as_str(), &head.uri.to_string(), &headers, &body);
         let is_withheld =
             self.hook.lock().unwrap()(&self.current(), &format!("{} {}", head.method, head.uri));
         if is_withheld {
             return std::future::pending().await;
         }
         http::Response::builder().status(status).body(body.into()).unwrap()
-    }
-}
-
-fn acceptor(server: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) -> TlsAcceptor {
-    let mut clients = RootCertStore::empty();
-    clients.add(client.cert.der().clone()).unwrap();
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone());
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_protocol_versions(&[&rustls::version::TLS13])
-        .unwrap()
-        .with_client_cert_verifier(verifier.build().unwrap())
-        .with_single_cert(
-            vec![server.cert.der().clone()],
-            server.signing_key.serialize_der().try_into().unwrap(),
-        );
-    Arc::new(config.unwrap()).into()
-}
-
-async fn serve(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>) {
-    let mut connections = JoinSet::new();
-    while let Ok((socket, _)) = listener.accept().await {
-        let (acceptor, shared) = (acceptor.clone(), shared.clone());
-        connections.spawn(async move {
-            let _ = socket.set_nodelay(true);
-            let Ok(stream) = acceptor.accept(socket).await else { return };
-            let service = service_fn(|request| async { Ok::<_, Infallible>(shared.answer(request).await) });
-            let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
-        });
     }
 }

@@ -1,18 +1,13 @@
 //! Spans, as a stand-in collector on loopback receives them.
 
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use capstan_testbed::{ControlPlane, Host, eventually, fixtures};
-use http_body_util::{BodyExt, Empty};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use capstan_testbed::{ControlPlane, Host, Server, eventually, fixtures};
+use http_body_util::Empty;
 use prost::Message;
 use serde_json::json;
-use tokio::net::TcpListener;
 
 use super::upstream::ClosedPort;
 use crate::host::stage::*;
@@ -79,24 +74,14 @@ fn attribute<'a>(attributes: &'a [Attribute], key: &str) -> &'a str {
 
 type Received = Arc<Mutex<Vec<http::Request<Bytes>>>>;
 
-async fn collector() -> (String, Received) {
-    let (listener, received) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Received::default());
-    let (url, kept) = (format!("http://{}", listener.local_addr().unwrap()), received.clone());
-    let service = service_fn(move |request: http::Request<Incoming>| {
-        let kept = kept.clone();
-        async move {
-            let (head, body) = request.into_parts();
-            let body = body.collect().await.unwrap().to_bytes();
-            kept.lock().unwrap().push(http::Request::from_parts(head, body));
-            Ok::<_, Infallible>(http::Response::new(Empty::<Bytes>::new()))
-        }
+async fn collector() -> (Server, Received) {
+    let received = Received::default();
+    let kept = received.clone();
+    let server = Server::start(None, move |request| {
+        kept.lock().unwrap().push(request);
+        ready(http::Response::new(Empty::new()))
     });
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));
-        }
-    });
-    (url, received)
+    (server.await, received)
 }
 
 fn exporting(host: capstan_testbed::HostBuilder, url: &str) -> capstan_testbed::HostBuilder {
@@ -105,9 +90,10 @@ fn exporting(host: capstan_testbed::HostBuilder, url: &str) -> capstan_testbed::
 
 #[tokio::test]
 async fn each_pass_is_a_span_and_a_failed_one_has_its_error_without_secret_values() {
-    let (url, received) = collector().await;
+    let (server, received) = collector().await;
     let stage =
-        Stage::with(|host| exporting(host, &url).env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=blue")).await;
+        Stage::with(|host| exporting(host, &server.url).env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=blue"))
+            .await;
     stage.api.create(fixtures::secret(&stage.namespace, "s", json!({"k": "hunter2-hunter2"}))).await;
     stage
         .script("leaky", json!([step("get", [secret("s")]), step("panic", [json!("hunter2-hunter2")])]))

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use capstan_testbed::Party;
+
 use super::commands::mode;
-use super::tls::Party;
 use super::web::file;
 use super::*;
 
@@ -126,7 +127,7 @@ async fn a_suspension_stops_a_download_between_passes() {
 async fn downloads_and_requests_that_ask_for_it_go_through_the_proxy_within_their_grants() {
     let (proxy, ca) = (Web::start().await, Party::authority("ca"));
     let (plain, secure, ungranted) =
-        (Web::start().await, ca.issue("localhost").serve(&ca).await, Web::start().await);
+        (Web::start().await, Web::secure(&ca.issue("localhost"), &ca).await, Web::start().await);
     let roots = tempfile::NamedTempFile::new().unwrap();
     fs::write(&roots, ca.pem()).unwrap();
     let grants =

@@ -12,7 +12,7 @@ mod web;
 
 use std::ops::Deref;
 
-use capstan_testbed::{HostBuilder, eventually, fixtures};
+use capstan_testbed::{HostBuilder, eventually, fixtures, sha256};
 use serde_json::{Value, json};
 
 use self::machine::Machine;
@@ -124,10 +124,6 @@ fn carrying(mut step: Value, content: Value) -> Value {
 
 fn text(value: &str) -> Value {
     json!({"text": value})
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
 }
 
 #[track_caller]

@@ -1,69 +1,8 @@
 //! Trust and identity.
 
-use std::sync::Arc;
-
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SignatureAlgorithm};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use capstan_testbed::Party;
 
 use super::*;
-
-pub struct Party {
-    certificate: rcgen::Certificate,
-    key: KeyPair,
-}
-
-impl Party {
-    fn new(name: &str, algorithm: &'static SignatureAlgorithm, is_ca: IsCa, issuer: Option<&Self>) -> Self {
-        let (key, mut params) =
-            (KeyPair::generate_for(algorithm).unwrap(), CertificateParams::new([name.into()]).unwrap());
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.is_ca = is_ca;
-        let certificate = match issuer {
-            Some(ca) => params.signed_by(&key, &Issuer::from_ca_cert_der(&ca.der(), &ca.key).unwrap()),
-            None => params.self_signed(&key),
-        };
-        Self { certificate: certificate.unwrap(), key }
-    }
-
-    pub fn authority(name: &str) -> Self {
-        Self::new(name, &rcgen::PKCS_ED25519, IsCa::Ca(BasicConstraints::Unconstrained), None)
-    }
-
-    /// As a container daemon makes one for itself.
-    fn self_signed() -> Self {
-        Self::new("daemon", &rcgen::PKCS_ECDSA_P384_SHA384, IsCa::ExplicitNoCa, None)
-    }
-
-    pub fn issue(&self, name: &str) -> Self {
-        Self::new(name, &rcgen::PKCS_ED25519, IsCa::ExplicitNoCa, Some(self))
-    }
-
-    pub fn pem(&self) -> String {
-        self.certificate.pem()
-    }
-
-    fn der(&self) -> CertificateDer<'static> {
-        self.certificate.der().clone()
-    }
-
-    /// With TLS 1.3 only. It takes clients of `clients_of`, and those with no certificate.
-    pub async fn serve(&self, clients_of: &Self) -> Web {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let mut roots = RootCertStore::empty();
-        roots.add(clients_of.der()).unwrap();
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let mut config = ServerConfig::builder_with_provider(provider)
-            .with_protocol_versions(&[&rustls::version::TLS13])
-            .unwrap()
-            .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
-            .with_single_cert(vec![self.der()], PrivateKeyDer::try_from(self.key.serialize_der()).unwrap())
-            .unwrap();
-        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
-        Web::with(Some(config)).await
-    }
-}
 
 fn trusting(url: &str, trust: Value) -> Value {
     send("GET", url, json!({"tls": {"trust": trust}}))
@@ -71,8 +10,8 @@ fn trusting(url: &str, trust: Value) -> Value {
 
 #[tokio::test]
 async fn a_wrong_server_certificate_is_refused_also_after_a_laxer_request_has_connected() {
-    let (site, daemon, ca) = (Site::new().await, Party::self_signed(), Party::authority("ca"));
-    let (pinned, signed) = (daemon.serve(&ca).await, ca.issue("127.0.0.1").serve(&ca).await);
+    let (site, daemon, ca) = (Site::new().await, Party::self_signed("daemon"), Party::authority("ca"));
+    let (pinned, signed) = (Web::secure(&daemon, &ca).await, Web::secure(&ca.issue("127.0.0.1"), &ca).await);
     let (pin, by) =
         (|it: &Party| json!({"pin": text(&it.pem())}), |it: &Party| json!({"ca": text(&it.pem())}));
     let (url, signed_url) = (pinned.url("/"), signed.url("/"));
@@ -84,7 +23,7 @@ async fn a_wrong_server_certificate_is_refused_also_after_a_laxer_request_has_co
 
     let [other_pin, system, other_ca, other_name, garbage] = site
         .take([
-            trusting(&url, pin(&Party::self_signed())),
+            trusting(&url, pin(&Party::self_signed("daemon"))),
             get(&url),
             trusting(&signed_url, by(&Party::authority("other"))),
             trusting(&signed.url_by_name("/"), by(&ca)),
@@ -103,13 +42,13 @@ async fn a_wrong_server_certificate_is_refused_also_after_a_laxer_request_has_co
 async fn each_identity_has_its_own_connections_and_a_redirect_takes_none_elsewhere() {
     let (site, ca) = (Site::new().await, Party::authority("ca"));
     let (server, plain) = (ca.issue("127.0.0.1"), Web::start().await);
-    let (web, elsewhere) = (server.serve(&ca).await, server.serve(&ca).await);
+    let (web, elsewhere) = (Web::secure(&server, &ca).await, Web::secure(&server, &ca).await);
     let (alice, bob) = (ca.issue("alice"), ca.issue("bob"));
-    let relabelled = alice.key.serialize_pem().replace("PRIVATE KEY", "ED25519 PRIVATE KEY");
+    let relabelled = alice.key_pem().replace("PRIVATE KEY", "ED25519 PRIVATE KEY");
     site.secret("alice", json!({"crt": alice.pem(), "key": relabelled})).await;
     let named = |key| json!({"secret": "alice", "key": key});
     let as_alice = json!({"certificate": named("crt"), "key": named("key")});
-    let as_bob = json!({"certificate": text(&bob.pem()), "key": text(&bob.key.serialize_pem())});
+    let as_bob = json!({"certificate": text(&bob.pem()), "key": text(&bob.key_pem())});
     let request = |path: &str, identity: &Value| {
         let tls = json!({"identity": identity, "trust": {"ca": text(&ca.pem())}});
         send("GET", &web.url(path), json!({"http2": true, "tls": tls}))
@@ -137,8 +76,8 @@ async fn each_identity_has_its_own_connections_and_a_redirect_takes_none_elsewhe
 
 #[tokio::test]
 async fn a_named_secret_needs_the_right_to_read_it_and_wakes_the_pass_when_it_comes() {
-    let (site, daemon) = (Site::new().await, Party::self_signed());
-    let web = daemon.serve(&Party::authority("ca")).await;
+    let (site, daemon) = (Site::new().await, Party::self_signed("daemon"));
+    let web = Web::secure(&daemon, &Party::authority("ca")).await;
     let named = json!({"secret": "daemon", "key": "crt"});
     let foreign = with(named.clone(), json!({"namespace": "default"}));
     assert_fails(

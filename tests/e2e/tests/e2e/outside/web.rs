@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ::http::{HeaderMap, Method, Request, Response};
 use bytes::Bytes;
+use capstan_testbed::{ClientAuth, Party};
 use futures::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -49,7 +50,14 @@ impl Web {
         Self::with(None).await
     }
 
-    pub async fn with(tls: Option<rustls::ServerConfig>) -> Self {
+    /// It takes clients of `clients_of`, and those with no certificate.
+    pub async fn secure(identity: &Party, clients_of: &Party) -> Self {
+        let mut config = identity.server_config(ClientAuth::Optional(clients_of));
+        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+        Self::with(Some(config)).await
+    }
+
+    async fn with(tls: Option<rustls::ServerConfig>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, state) = (listener.local_addr().unwrap().port(), Arc::<State>::default());
         let (scheme, mut task) = (if tls.is_some() { "https" } else { "http" }, JoinSet::new());

@@ -2,19 +2,13 @@
 //! origin, and the referrers API. It serves plain files too.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::sync::{Arc, Mutex};
 
-use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
-use http::request::Parts;
+use capstan_testbed::{ClientAuth, Party, Server, digest_of};
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
+use http_body_util::Full;
 
 use super::{PASSWORD, basic};
 
@@ -35,30 +29,20 @@ pub struct State {
 pub struct Hub {
     pub ca: String,
     pub state: Arc<Mutex<State>>,
-    _tasks: JoinSet<()>,
-}
-
-pub fn sha256(content: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(digest(&SHA256, content)))
+    _servers: Vec<Server>,
 }
 
 impl Hub {
     pub async fn start() -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let key = identity.signing_key.serialize_der().try_into().unwrap();
-        let tls =
-            rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = TlsAcceptor::from(Arc::new(
-            tls.with_single_cert(vec![identity.cert.der().clone()], key).unwrap(),
-        ));
-        let (state, mut tasks) = (Arc::<Mutex<State>>::default(), JoinSet::new());
+        let identity = Party::self_signed("127.0.0.1");
+        let (state, mut servers) = (Arc::<Mutex<State>>::default(), Vec::new());
         for index in 0..3 {
-            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-            state.lock().unwrap().ports[index] = listener.local_addr().unwrap().port();
-            tasks.spawn(accept(listener, tls.clone(), state.clone()));
+            let served = state.clone();
+            let answer = move |request| ready(served.lock().unwrap().answer(index, request).map(Full::new));
+            servers.push(Server::start(Some(identity.server_config(ClientAuth::Off)), answer).await);
+            state.lock().unwrap().ports[index] = servers[index].port;
         }
-        Self { ca: identity.cert.pem(), state, _tasks: tasks }
+        Self { ca: identity.pem(), state, _servers: servers }
     }
 
     pub fn ports(&self) -> [u16; 3] {
@@ -80,27 +64,9 @@ impl Hub {
     }
 }
 
-async fn accept(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<State>>) {
-    let (port, mut connections) = (listener.local_addr().unwrap().port(), JoinSet::new());
-    loop {
-        let (handshake, state) = (tls.accept(listener.accept().await.unwrap().0), state.clone());
-        let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-            let (state, (head, body)) = (state.clone(), request.into_parts());
-            async move {
-                let body = body.collect().await?.to_bytes();
-                Ok::<_, hyper::Error>(state.lock().unwrap().answer(port, &head, body).map(Full::new))
-            }
-        });
-        connections.spawn(async move {
-            if let Ok(stream) = handshake.await {
-                let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
-            }
-        });
-    }
-}
-
 impl State {
-    fn answer(&mut self, port: u16, head: &Parts, body: Bytes) -> Response<Bytes> {
+    fn answer(&mut self, server: usize, request: Request<Bytes>) -> Response<Bytes> {
+        let (port, (head, body)) = (self.ports[server], request.into_parts());
         let login = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap());
         self.logins.push((port, login.to_owned()));
         let ([_, tokens, store], path) = (self.ports, head.uri.path());
@@ -129,7 +95,7 @@ impl State {
             "POST" => with(202, "location", format!("{path}1?state=a%3D")),
             "PUT" => {
                 let (folder, _) = path.trim_end_matches("/1").rsplit_once('/').unwrap();
-                self.content.insert(format!("{folder}/{}", sha256(&body)), body.clone());
+                self.content.insert(format!("{folder}/{}", digest_of(&body)), body.clone());
                 self.content.insert(path.to_owned(), body);
                 bare(201)
             }

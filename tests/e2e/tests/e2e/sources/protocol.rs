@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 
+use capstan_testbed::{digest_of, sha256};
 use rcgen::{KeyPair, SigningKey};
 
-use super::hub::{Hub, sha256};
+use super::hub::Hub;
 use super::*;
 
 fn push(hub: &Hub, desk: &Desk, wasm: &Wasm, tag: &str) -> Cli {
@@ -53,8 +54,8 @@ async fn a_login_reaches_only_the_token_service_and_every_digest_is_checked() {
     depot.expect_refusal(&format!("has the digest {}, not {}", variant("c").digest(), next.digest())).await;
 
     let manifest = hub.state.lock().unwrap().content["/v2/team/scripted/manifests/1"].clone();
-    hub.put(&format!("/v2/team/scripted/manifests/{}", sha256(b"other")), manifest);
-    depot.set_source(source(&hub, &format!("@{}", sha256(b"other")), "login")).await;
+    hub.put(&format!("/v2/team/scripted/manifests/{}", digest_of(b"other")), manifest);
+    depot.set_source(source(&hub, &format!("@{}", digest_of(b"other")), "login")).await;
     depot.expect_refusal(&format!("the manifest has the digest {first}")).await;
 
     for (tag, media_type, size, words) in [
@@ -97,7 +98,7 @@ async fn a_signature_is_found_by_the_referrers_api_and_a_file_needs_its_sum_and_
     let signatures = json!([{"sig": sign(&key, signed.as_bytes())}]);
     let store = |folder: &str, content: Value| {
         let (text, kind) = (content.to_string(), "application/vnd.dev.sigstore.bundle.v0.3+json");
-        let digest = sha256(text.as_bytes());
+        let digest = digest_of(text.as_bytes());
         hub.put(&format!("/v2/team/scripted/{folder}/{digest}"), text.clone());
         json!([{"mediaType": kind, "artifactType": kind, "digest": digest, "size": text.len()}])
     };
@@ -110,11 +111,11 @@ async fn a_signature_is_found_by_the_referrers_api_and_a_file_needs_its_sum_and_
     let packed = BASE64_STANDARD.decode(tenancy::packed(&next)["wasm.gz"].as_str().unwrap()).unwrap();
     let url = hub.host_file("next.wasm.gz", &packed);
     let file = |summed: &[u8], signed: &[u8]| {
-        let https = json!({"url": url, "sha256": sha256(summed).strip_prefix("sha256:")});
+        let https = json!({"url": url, "sha256": sha256(summed)});
         json!({"https": https, "signature": sign(&key, signed), "ca": hub.ca})
     };
     depot.set_source(file(b"other", &packed)).await;
-    depot.expect_refusal(&format!("/next.wasm.gz has the digest {}", sha256(&packed))).await;
+    depot.expect_refusal(&format!("/next.wasm.gz has the digest {}", digest_of(&packed))).await;
     depot.set_source(file(&packed, b"other")).await;
     depot.expect_refusal("by a trusted key").await;
     assert_eq!(depot.serving_variant().await, "a");
@@ -161,5 +162,5 @@ async fn push_uses_dockers_logins_and_sends_nothing_but_a_sound_plugin() {
         .unwrap();
     let pinned = push(&hub, &desk, &wasm, "1").env("PATH", desk.path("")).text(0).await;
     let manifest = hub.state.lock().unwrap().content["/v2/team/scripted/manifests/1"].clone();
-    assert_eq!(pinned, format!("{asked}/team/scripted@{}\n", sha256(&manifest)));
+    assert_eq!(pinned, format!("{asked}/team/scripted@{}\n", digest_of(&manifest)));
 }

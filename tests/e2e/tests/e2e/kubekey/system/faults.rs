@@ -1,6 +1,8 @@
 //! One host, on which everything goes wrong in turn. Its Kubernetes programs are stand-ins.
 
-use super::mirror::{kubernetes, sha256};
+use capstan_testbed::sha256;
+
+use super::mirror::kubernetes;
 use super::stand_ins::VERSION;
 use super::*;
 

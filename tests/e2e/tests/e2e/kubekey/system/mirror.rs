@@ -1,16 +1,12 @@
 //! A web server on loopback, with the paths of the makers' own servers.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::{Arc, Mutex};
 
-use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
+use capstan_testbed::{Server, sha256};
 use http_body_util::Full;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
 
 pub const CNI: &str =
     "/containernetworking/plugins/releases/download/v1.2.0/cni-plugins-linux-amd64-v1.2.0.tgz";
@@ -21,31 +17,21 @@ pub fn kubernetes(version: &str, program: &str) -> String {
     format!("/kubernetes-release/release/{version}/bin/linux/amd64/{program}")
 }
 
-pub fn sha256(content: &[u8]) -> String {
-    hex::encode(digest(&SHA256, content))
-}
-
 pub struct Mirror {
-    pub port: u16,
+    pub server: Server,
     files: Arc<Mutex<HashMap<String, Bytes>>>,
 }
 
 impl Mirror {
     pub async fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mirror = Self { port: listener.local_addr().unwrap().port(), files: Arc::default() };
-        let files = mirror.files.clone();
-        let service = service_fn(move |request: http::Request<_>| {
-            let file = files.lock().unwrap().get(request.uri().path()).cloned();
+        let files = Arc::<Mutex<HashMap<String, Bytes>>>::default();
+        let served = files.clone();
+        let server = Server::start(None, move |request| {
+            let file = served.lock().unwrap().get(request.uri().path()).cloned();
             let response = http::Response::builder().status(if file.is_some() { 200 } else { 404 });
-            async { Ok::<_, Infallible>(response.body(Full::new(file.unwrap_or_default())).unwrap()) }
+            ready(response.body(Full::new(file.unwrap_or_default())).unwrap())
         });
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));
-            }
-        });
-        mirror
+        Self { server: server.await, files }
     }
 
     /// Serves a file, and its sum in each place where some maker puts it.

@@ -33,7 +33,7 @@ impl Lab {
         lxd.import(Image::Debian).await;
         let (proxy, mirror) = (Proxy::start(ControlPlane::shared().await).await, Mirror::start().await);
         let proxy_port = proxy.url().trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap();
-        let relays = [lxd.expose(proxy_port).await, lxd.expose(mirror.port).await];
+        let relays = [lxd.expose(proxy_port).await, lxd.expose(mirror.server.port).await];
         let spec =
             json!({"grants": {"network": [{"hosts": [SUBNET]}]}, "settings": {"waitIntervalSeconds": 2}});
         let site = Site::with(proxy, spec, |host| {
@@ -72,7 +72,7 @@ impl Lab {
     fn spec(&self, balancer: Ipv4Addr, hosts: Value) -> Value {
         json!({
             "controlPlaneLoadBalancer": {"host": balancer},
-            "component": {"host": format!("http://{GATEWAY}:{}", self.mirror.port)},
+            "component": {"host": format!("http://{GATEWAY}:{}", self.mirror.server.port)},
             "nodes": {"auth": {"user": USER, "secret": "ssh"}, "instances": hosts},
         })
     }

@@ -1,6 +1,8 @@
 //! Scripts in place of programs that Debian and conda-forge lack, and the jobs that install them.
 
-use super::mirror::{CNI, CRICTL, kubernetes, sha256};
+use capstan_testbed::sha256;
+
+use super::mirror::{CNI, CRICTL, kubernetes};
 use super::*;
 
 pub const VERSION: &str = "v1.34.3";

@@ -1,22 +1,14 @@
 //! The commands that the docs give, with the real kubectl.
 
-use std::convert::Infallible;
 use std::fs;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use capstan_testbed::fixtures::ETCDADM;
 use capstan_testbed::system::{conda, run};
-use capstan_testbed::{ControlPlane, eventually};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use capstan_testbed::{ClientAuth, ControlPlane, Party, Server, eventually};
+use http_body_util::Full;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use crate::operations::manifests::{deploy, the};
 use crate::operations::upstream::*;
@@ -50,9 +42,8 @@ async fn an_overlay_with_an_image_and_tenancy_applies() {
 }
 
 /// The old version calls `etcdadmBuiltin` `builtin`.
-async fn convert(request: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>, Infallible> {
-    let mut review: Value =
-        serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
+async fn convert(request: http::Request<Bytes>) -> http::Response<Full<Bytes>> {
+    let mut review: Value = serde_json::from_slice(request.body()).unwrap();
     let mut request = review["request"].take();
     let wanted = request["desiredAPIVersion"].clone();
     for object in request["objects"].as_array_mut().unwrap() {
@@ -62,31 +53,18 @@ async fn convert(request: http::Request<Incoming>) -> Result<http::Response<Full
         object["apiVersion"] = wanted.clone();
     }
     review["response"] = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": request["objects"]});
-    Ok(http::Response::builder()
+    http::Response::builder()
         .header("content-type", "application/json")
         .body(review.to_string().into())
-        .unwrap())
+        .unwrap()
 }
 
 /// A stand-in for the provider's conversion webhook, until it is dropped.
-async fn converter() -> (Value, JoinSet<()>) {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let tls =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let tls = tls.with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into()).unwrap();
-    let (acceptor, listener) =
-        (tokio_rustls::TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (url, mut task) = (format!("https://{}/convert", listener.local_addr().unwrap()), JoinSet::new());
-    task.spawn(async move {
-        let mut connections = JoinSet::new();
-        while let Ok((stream, _)) = listener.accept().await {
-            let Ok(stream) = acceptor.accept(stream).await else { continue };
-            connections
-                .spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(convert)));
-        }
-    });
-    (json!({"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())}), task)
+async fn converter() -> (Value, Server) {
+    let identity = Party::self_signed("127.0.0.1");
+    let server = Server::start(Some(identity.server_config(ClientAuth::Off)), convert).await;
+    let url = format!("{}/convert", server.url);
+    (json!({"url": url, "caBundle": BASE64_STANDARD.encode(identity.pem())}), server)
 }
 
 #[tokio::test]
