@@ -6,7 +6,7 @@ use capstan_sdk::{Context, Get, List, Object, ObjectMeta, Resource, Result};
 use crate::api::foreign::Machine;
 use crate::api::{KKCluster, KKInstance, KKMachine};
 
-/// Without the conditions, which change all the time.
+/// Only what is read here, so that no other change to a Cluster wakes its machines.
 const CLUSTER_FIELDS: &[&str] = &[
     "/metadata/annotations/kkcluster.infrastructure.cluster.x-k8s.io~1resume-after-upgrade",
     "/spec/clusterNetwork/apiServerPort",

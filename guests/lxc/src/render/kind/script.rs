@@ -5,15 +5,13 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use capstan_capi::SUCCESS_MARKER;
 use capstan_user_data::shell::{join, quote};
 use capstan_user_data::yaml::{self, Yaml};
 
 use crate::stop::{Step, Stop, invalid};
 
 const HOSTNAMES: [&str; 3] = ["v1.local_hostname", "ds.meta_data.local_hostname", "local_hostname"];
-
-/// Cluster API's data has `kubeadm … && echo success > SENTINEL`, whose failure does not end `bash -e`.
-const SENTINEL: &str = "/run/cluster-api/bootstrap-success.complete";
 
 /// `$1` is a root folder other than `/`, to try the script in.
 const FRAME: &str = r#"status=${1-}/var/lib/cloud/data/status.json
@@ -30,6 +28,8 @@ pub fn install_cloud_init() -> String {
     )
 }
 
+/// Unlike [`capstan_user_data::Actions`], this leaves files packed for the instance to decode, keeps the
+/// owner of a file that names none, and refuses every key that it would not carry out.
 pub fn from_cloud_config(data: &str, hostname: &str) -> Step<String> {
     let text = match data.strip_prefix("## template: jinja\n") {
         Some(text) => HOSTNAMES
@@ -51,8 +51,9 @@ pub fn from_cloud_config(data: &str, hostname: &str) -> Step<String> {
             _ => return unsupported(&format!("the cloud-config's {key:?}")),
         }
     }
-    let check = match commands.contains(SENTINEL) {
-        true => format!("test -e \"${{1-}}{SENTINEL}\" || fail\n"),
+    // Cluster API's data has `kubeadm … && echo success > MARKER`, whose failure does not end `bash -e`.
+    let check = match commands.contains(SUCCESS_MARKER) {
+        true => format!("test -e \"${{1-}}{SUCCESS_MARKER}\" || fail\n"),
         false => String::new(),
     };
     let encoded = BASE64_STANDARD.encode(files + &commands);
