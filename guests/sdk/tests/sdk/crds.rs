@@ -132,3 +132,28 @@ fn every_version_has_the_columns_and_subresources_and_only_the_first_is_stored()
     assert_eq!(versions[0]["additionalPrinterColumns"][0]["jsonPath"], ".metadata.creationTimestamp");
     assert_eq!(versions[0]["schema"]["openAPIV3Schema"]["properties"]["metadata"], json!({"type": "object"}));
 }
+
+#[test]
+fn a_version_served_as_another_type_has_that_types_schema_and_is_not_stored() {
+    #[derive(Deserialize, JsonSchema)]
+    struct OldHolder {
+        metadata: ObjectMeta,
+        spec: bool,
+    }
+    impl Resource for OldHolder {
+        const API_VERSION: &'static str = "example.com/v1alpha1";
+        const KIND: &'static str = "Holder";
+        const PLURAL: &'static str = "holders";
+
+        fn metadata(&self) -> &ObjectMeta {
+            &self.metadata
+        }
+    }
+    let crd = Crd::of::<Holder<String>>().also_serve_as::<OldHolder>().to_json();
+    let summary = |version: &Value| {
+        let spec = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        json!([version["name"], version["served"], version["storage"], spec["type"]])
+    };
+    let versions: Value = crd["spec"]["versions"].as_array().unwrap().iter().map(summary).collect();
+    assert_eq!(versions, json!([["v1", true, true, "string"], ["v1alpha1", true, false, "boolean"]]));
+}

@@ -137,6 +137,23 @@ fn a_stand_in_certificate_reads_back_and_its_key_stays_out_of_debug_output() {
 }
 
 #[test]
+fn a_certificate_has_each_name_and_address_that_was_added() {
+    let mut host = host(|cx, widget| {
+        let key = cx.generate_key(Algorithm::Ed25519, Encoding::Pkcs8)?;
+        let request = CertificateRequest::new(&key, cx.now(), cx.now() + Duration::from_hours(1))
+            .dns_name("a.example")
+            .ip_address([192, 0, 2, 1].into())
+            .dns_name("b.example")
+            .ip_address("2001:db8::1".parse().unwrap());
+        let certificate = cx.sign(&request)?;
+        let info = cx.inspect(&certificate)?;
+        widget.status.note = Some(format!("{:?} {:?}", info.dns_names, info.ip_addresses));
+        Ok(())
+    });
+    assert_eq!(note(&mut host), r#"["a.example", "b.example"] [192.0.2.1, 2001:db8::1]"#);
+}
+
+#[test]
 fn log_fields_are_kept_apart_from_the_message() {
     let mut host = host(|cx, _| {
         cx.log(Level::Warn, "odd colour", &[("colour", "a\nb")]);

@@ -52,6 +52,20 @@ fn a_list_applies_every_selector() {
 }
 
 #[test]
+fn not_in_selects_other_values_and_objects_without_the_label() {
+    let mut host = host(|cx, widget| {
+        let query = List::all().require(LabelRequirement::not_in("team", &["x", "y"]));
+        widget.status.note = Some(cx.list::<Widget>(query)?.iter().map(Object::name).collect());
+        Ok(())
+    });
+    for (name, team) in [("a", "x"), ("b", "y"), ("c", "z")] {
+        host.put(widget(name));
+        host.patch("Widget", name, json!({"metadata": {"labels": {"team": team}}}));
+    }
+    assert_eq!(note(&mut host), "cw");
+}
+
+#[test]
 fn a_live_read_sees_past_a_stale_cache() {
     let mut host = host(|cx, widget| {
         let mut size = |query| cx.get::<Widget>(query).map(|other| other.unwrap().spec.size);
