@@ -92,3 +92,22 @@ async fn a_tenants_watches_and_workload_objects_stay_within_its_quota() {
         "n"
     );
 }
+
+#[tokio::test]
+async fn a_tenants_workload_connections_close_when_its_network_grants_narrow() {
+    let plane = ControlPlane::start().await;
+    let grants = json!({"grants": {"network": [{"hosts": ["127.0.0.1"]}]}});
+    let stage = tenant_stage(&plane, grants, json!({}), vec![rule("*", &["*"], &["*"])]).await;
+    let link = Proxy::start(&plane).await;
+    store_kubeconfig(&stage, "w", &kubeconfig_at(link.kubeconfig())).await;
+    stage.api.create(new_node("n")).await;
+    let reader = stage.script("reader", json!([get_node("w", "n")])).await;
+    stage.expect(&reader, "/0/ok/metadata/name", json!("n")).await;
+    eventually("a watch of Nodes", async || !watches_of(&link, "/nodes").is_empty()).await;
+    assert!(link.open_connections() > 0);
+
+    let narrower = json!({"grants": {"network": [{"hosts": ["127.0.0.1"], "ports": [1]}]}});
+    stage.api.patch(&tenancy::policy("teams", json!({})), json!({"spec": narrower})).await;
+    stage.expect(&reader, "/0/code", json!("denied")).await;
+    eventually("the connections to close", async || link.open_connections() == 0).await;
+}

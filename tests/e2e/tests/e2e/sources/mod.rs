@@ -1,5 +1,6 @@
-//! Plugins from registries and web servers, their signatures, and `capstan push`.
+//! Plugins from registries, web servers and ConfigMaps, their signatures, and `capstan push`.
 
+mod config_maps;
 mod hub;
 mod protocol;
 mod system;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use capstan_testbed::tenancy::{self, Tenant, condition, rule};
 use capstan_testbed::{Api, Cli, ControlPlane, Host, Scratch, Wasm, eventually, fixtures};
+use rcgen::{KeyPair, SigningKey};
 use serde_json::{Value, json};
 
 use crate::host::stage::{TEST_API, answers_in, step};
@@ -51,7 +53,7 @@ impl Depot {
         plugin["spec"] = json!({"source": source, "rollout": {"mode": "immediate", "armedFor": "100ms"}});
         if self.api.try_create(plugin).await.is_err() {
             let replace = |name: &str| (name.to_owned(), source[name].clone());
-            let mut source = Value::from_iter(["oci", "https", "signature", "ca"].map(replace));
+            let mut source = Value::from_iter(["oci", "https", "configMap", "signature", "ca"].map(replace));
             if let Some(oci) = source["oci"].as_object_mut() {
                 oci.entry("pullSecret").or_insert(Value::Null);
             }
@@ -100,6 +102,14 @@ impl Depot {
 
 fn variant(name: &str) -> Wasm {
     Wasm::built("scripted").patched("variant:a       ", &format!("variant:{name:8}"))
+}
+
+fn gzipped(wasm: &Wasm) -> Vec<u8> {
+    BASE64_STANDARD.decode(tenancy::packed(wasm)["wasm.gz"].as_str().unwrap()).unwrap()
+}
+
+fn sign(key: &KeyPair, message: &[u8]) -> String {
+    BASE64_STANDARD.encode(key.sign(message).unwrap())
 }
 
 fn basic(password: &str) -> String {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 
 use capstan_testbed::{digest_of, sha256};
-use rcgen::{KeyPair, SigningKey};
 
 use super::hub::Hub;
 use super::*;
@@ -24,10 +23,6 @@ async fn publish(hub: &Hub, wasm: &Wasm, tag: &str) -> String {
 fn source(hub: &Hub, version: &str, secret: &str) -> Value {
     let reference = format!("{}/team/scripted{version}", hub.registry());
     json!({"oci": {"reference": reference, "pullSecret": {"name": secret}}, "ca": hub.ca})
-}
-
-fn sign(key: &KeyPair, message: &[u8]) -> String {
-    BASE64_STANDARD.encode(key.sign(message).unwrap())
 }
 
 #[tokio::test]
@@ -108,7 +103,7 @@ async fn a_signature_is_found_by_the_referrers_api_and_a_file_needs_its_sum_and_
     hub.put(&format!("/v2/team/scripted/referrers/{manifest}"), index.to_string());
     depot.expect_serving(&good).await;
 
-    let packed = BASE64_STANDARD.decode(tenancy::packed(&next)["wasm.gz"].as_str().unwrap()).unwrap();
+    let packed = gzipped(&next);
     let url = hub.host_file("next.wasm.gz", &packed);
     let file = |summed: &[u8], signed: &[u8]| {
         let https = json!({"url": url, "sha256": sha256(summed)});
