@@ -10,8 +10,10 @@ use super::document::{Mode, Rules, Spec};
 use super::job::Job;
 use super::load::digest_of;
 use super::saved::{Candidate, Saved};
+use crate::access::Access;
+use crate::cluster::{Brake, PluginClient};
 use crate::model::{Failure, Kind};
-use crate::reconcile::{Assessment, Depth, Setback, Share, Trial, Version};
+use crate::reconcile::{AdmitError, Assessment, Depth, Policy, Setback, Share, Trial, Version};
 
 /// Where a candidate should be now.
 #[derive(Clone, PartialEq)]
@@ -23,7 +25,7 @@ pub enum Stage {
     Rejected(String),
 }
 
-/// Whether a candidate's kinds are its own and are served, or why not.
+/// Whether a candidate's kinds are its own, are served and fit in its quota, or why not.
 type Readiness = Result<(), String>;
 
 /// The rules that were beside this candidate's file. Rules that arrive with another file are not for it.
@@ -244,13 +246,30 @@ impl Rollout {
             let policy = cx.spec.policy();
             self.preparing = Some(Job::spawn(&cx.host.stirred, async move {
                 let crd_problem = host.reconciler.install_crds(&name, &version, &policy).await;
-                let unserved = host.reconciler.unserved_kind(&stable, &version).await;
-                (
-                    crd_problem,
-                    unserved.map_or(Ok(()), |kind| Err(format!("the API server does not serve {kind}"))),
-                )
+                let readiness = match host.reconciler.unserved_kind(&stable, &version).await {
+                    Some(kind) => Err(format!("the API server does not serve {kind}")),
+                    None => check_watch_quota(&host, &version, &policy),
+                };
+                (crd_problem, readiness)
             }));
         }
         self.prepared.clone()
     }
+}
+
+/// A candidate that went live without its watches would leave every object unserved.
+fn check_watch_quota(host: &Host, candidate: &Version, policy: &Policy) -> Readiness {
+    let Some(account) = &policy.account else { return Ok(()) };
+    // It takes the shares of the quota that the plugin lacks, and gives them back when it is dropped.
+    let client = PluginClient::new(
+        host.reconciler.cache.clone(),
+        Brake::default().into(),
+        Some(account.tenant.clone()),
+    );
+    for kind in candidate.kinds() {
+        client
+            .watch(&kind, &Access::of_host())
+            .map_err(|failure| AdmitError::Unwatchable(kind, failure).to_string())?;
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! What a PluginPolicy lets run, and within what.
 
 use super::*;
-use crate::host::stage::{new_config_map, secret};
+use crate::host::stage::{new_config_map, secret, with};
 
 #[tokio::test]
 async fn a_plugin_runs_only_while_a_valid_policy_selects_its_namespace() {
@@ -67,6 +67,31 @@ async fn the_ceilings_hold_and_the_status_says_what_they_withhold() {
     estate.api.patch(&policy, json!({"spec": {"trust": {"sources": {"oci": ["example.com/team"]}}}})).await;
     assert!(estate.reason(&plugin, "Refused").await.contains("trust.sources leaves out ConfigMaps"));
     assert_eq!(estate.api.refresh(&plugin).await["status"]["state"], "stopped");
+}
+
+#[tokio::test]
+async fn an_upgrade_whose_kind_is_beyond_the_quota_is_held_until_there_is_room() {
+    let estate = Estate::new().await;
+    let policy = estate.allow(json!({"quota": {"watches": 1}})).await;
+    let crd =
+        estate.api.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "scripts.test.capstan.dev");
+    let crd = crd.await.unwrap();
+    let v1 = crd["spec"]["versions"][0].clone();
+    let v2 = with(v1.clone(), json!({"name": "v2", "storage": false}));
+    estate.api.patch(&crd, json!({"spec": {"versions": [v1, v2]}})).await;
+    estate.api.wait_until_served("test.capstan.dev/v2", "Script").await;
+    let (tenant, plugin) = estate.tenant("team", &variant("a"), json!({})).await;
+    estate.reason(&plugin, "Serving").await;
+
+    // This variant reconciles Scripts at v2, which takes a second watch.
+    tenant.replace_code("scripted", &variant("moved")).await;
+    let message = estate.reason(&plugin, "Held").await;
+    assert!(message.contains("test.capstan.dev/v2") && message.contains("quota.watches"), "{message}");
+    assert_eq!(estate.serving_variant(&tenant).await, "a");
+
+    estate.api.patch(&policy, json!({"spec": {"quota": {"watches": 2}}})).await;
+    estate.reason(&plugin, "Serving").await;
+    assert_eq!(estate.serving_variant(&tenant).await, "moved");
 }
 
 #[tokio::test]
