@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde::Serialize;
 
 use super::args::SandboxArgs;
+use super::loading::load;
 use super::output::{OutputArgs, complain, plain, print, table};
 use crate::cluster::Api;
 use crate::handover::{Finding, Handover, Step, Survey};
-use crate::plugin::load;
 
 /// Show what would block once the Go controller that a plugin replaces stops. This only reads
 #[derive(clap::Args)]
@@ -46,8 +46,7 @@ impl Migrate {
         let (sandbox, mut versions) = (self.sandbox.start()?, Vec::new());
         for path in &self.files {
             for file in plugins_at(path)? {
-                let loaded =
-                    load(&sandbox, &file).await.with_context(|| format!("{} is refused", file.display()))?;
+                let loaded = load(&sandbox, &file).await?;
                 versions.push(loaded.version);
             }
         }
@@ -70,7 +69,9 @@ fn plugins_at(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     ensure!(path.exists(), "{} does not exist; name the plugins' .wasm files", path.display());
     let Ok(entries) = path.read_dir() else { return Ok(vec![path.to_owned()]) };
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|end| end == "wasm"));
+    let is_hidden =
+        |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| file.extension().is_some_and(|end| end == "wasm") && !is_hidden(file));
     ensure!(!files.is_empty(), "{} holds no .wasm file", path.display());
     Ok(files)
 }
@@ -88,7 +89,7 @@ fn script(report: &Report, direction: Direction) -> String {
     for plugin in &report.plugins {
         script += &match direction {
             Direction::Forward => commands("", &plugin.forward),
-            Direction::Back => commands("", &plugin.back),
+            Direction::Back => commands("", &plugin.undo),
         };
         if matches!(direction, Direction::Forward) && plugin.forward.is_empty() && blockers(plugin) > 0 {
             complain(&format!(

@@ -41,6 +41,9 @@ pub struct Handover {
     pub forward: Vec<Step>,
     /// In order. It undoes `forward`, and the patches of earlier runs.
     pub back: Vec<Step>,
+    /// Only what has been applied so far. The server would refuse the reverse of any other patch.
+    #[serde(skip)]
+    pub undo: Vec<Step>,
 }
 
 /// What the parts find and propose.
@@ -124,9 +127,10 @@ impl Survey {
         if draft.is_stuck {
             (draft.rewrites, draft.edits) = Default::default();
         }
-        let (mut forward, mut back) = (Vec::new(), Vec::new());
+        let (mut forward, mut back, mut undo) = (Vec::new(), Vec::new(), Vec::new());
         let mut add = |forward: &mut Vec<Step>, target: Target, object| {
             let edit = draft.edits.iter().find(|edit| edit.target == target);
+            undo.extend(step::pair(plugin, target.clone(), object, None).1);
             let (there, back_again) = step::pair(plugin, target, object, edit);
             forward.extend(there);
             back.extend(back_again);
@@ -136,7 +140,8 @@ impl Survey {
         self.crds.iter().for_each(|crd| add(&mut forward, conversion::target(crd), crd));
         self.deployments.iter().for_each(|it| add(&mut forward, controller::target(it), it));
         back.reverse();
-        Handover { plugin: plugin.to_owned(), findings: draft.findings, forward, back }
+        undo.reverse();
+        Handover { plugin: plugin.to_owned(), findings: draft.findings, forward, back, undo }
     }
 }
 

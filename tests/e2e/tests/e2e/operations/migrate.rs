@@ -114,8 +114,14 @@ async fn the_patches_let_the_plugin_take_over_and_their_reverse_restores_everyth
         422,
         "objects may still be stored in the old version"
     );
-    for step in forward {
+    let way_back = async || migrate(&plane).option("--script", "back").run().await.stdout;
+    assert_eq!(way_back().await, "set -e\n");
+    for (index, step) in forward.iter().enumerate() {
         assert_eq!(send(&proxy, step).await, 200, "{step}");
+        if index == 0 {
+            let its_reverse = patches(&report, "back").pop().unwrap()["command"].as_str().unwrap();
+            assert_eq!(way_back().await, format!("set -e\n{its_reverse}\n"), "after half a move");
+        }
     }
     assert_eq!(api.refresh(&deployment).await["spec"]["replicas"], 0);
     api.patch(&lease, json!({"spec": {"holderIdentity": ""}})).await;
@@ -152,6 +158,9 @@ async fn a_release_that_stores_another_version_gets_no_patches() {
 #[tokio::test]
 async fn no_cluster_or_no_file_is_trouble_and_not_a_clean_result() {
     assert!(Cli::new("migrate").arg(plugin_path("etcdadm")).text(2).await.is_empty());
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("._etcdadm.wasm"), "what macOS puts beside a file").unwrap();
+    assert!(Cli::new("migrate").arg(folder.path()).run().await.stderr.contains("holds no .wasm file"));
     let printed = Cli::new("migrate").run().await;
     assert_eq!(printed.code, 2);
     assert!(printed.stderr.contains("name the plugins' .wasm files"), "{}", printed.stderr);
