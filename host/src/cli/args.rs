@@ -8,9 +8,10 @@ use anyhow::Context;
 use clap::Args;
 use serde::de::DeserializeOwned;
 
+use super::loading::load;
 use crate::admin::{self, Request};
 use crate::model::{Failure, check_namespace};
-use crate::plugin::{Loaded, load};
+use crate::plugin::Loaded;
 use crate::reconcile::{Scope, Subject};
 use crate::sandbox::Sandbox;
 
@@ -32,7 +33,7 @@ impl SandboxArgs {
     }
 
     pub async fn load(self, file: &Path) -> anyhow::Result<Loaded> {
-        load(&self.start()?, file).await.with_context(|| format!("{} is refused", file.display()))
+        load(&self.start()?, file).await
     }
 }
 

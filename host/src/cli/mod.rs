@@ -8,6 +8,7 @@ mod dev;
 mod diff;
 mod election;
 mod inspect;
+mod loading;
 mod migrate;
 mod new;
 mod observe;

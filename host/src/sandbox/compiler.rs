@@ -60,6 +60,11 @@ pub(super) struct Compiler {
 }
 
 impl Sandbox {
+    /// Whether one of the operator's plugins is being compiled.
+    pub fn is_compiling(&self) -> bool {
+        self.compiler.operator_turn.try_lock().is_err()
+    }
+
     /// `name` is for the log.
     pub async fn compile(&self, name: &str, wasm: &[u8], limits: &Limits) -> Result<Component, CompileError> {
         match wasm {

@@ -6,18 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::rights::{Holder, Needs, Rights, Rule};
 use super::args::SandboxArgs;
+use super::loading::load;
 use super::output::{complain, print};
 use crate::access::Access;
 use crate::cli::args::namespace;
 use crate::cluster::TENANT_ACCOUNT;
 use crate::model::{Failure, check_name};
-use crate::plugin::load;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const DEPLOYED_ACCOUNT: (&str, &str) = ("capstan-system", "capstan");
@@ -98,8 +97,7 @@ impl Rbac {
         };
         let (sandbox, mut plugins) = (self.sandbox.start()?, BTreeMap::<String, Needs>::new());
         for file in &self.files {
-            let loaded =
-                load(&sandbox, file).await.with_context(|| format!("{} is refused", file.display()))?;
+            let loaded = load(&sandbox, file).await?;
             let manifest = &loaded.version.manifest;
             let access = Access::new(manifest.access.clone().into(), loaded.policy.grants.clone());
             // Two versions of a plugin share a role, as they must during a rollout.

@@ -47,6 +47,20 @@ async fn bash_completes_commands_and_options_and_other_shells_get_a_script() {
     }
 }
 
+#[test]
+fn a_terminal_shows_a_compile_under_way_and_nothing_once_it_is_cached() {
+    let scratch = Scratch::new().unwrap();
+    scratch.write("widgets.wasm", Wasm::built("scripted").bytes()).unwrap();
+    let on_a_terminal = || {
+        let mut command = Command::new("script");
+        command.args(["-qec", "\"$CAPSTAN\" inspect widgets.wasm --cache-dir cache", "/dev/null"]);
+        command.env("CAPSTAN", capstan_binary()).env("TERM", "xterm").current_dir(scratch.path());
+        capstan_testbed::system::run(command.stdin(Stdio::null()))
+    };
+    assert!(on_a_terminal().contains("Compiling widgets.wasm"));
+    assert!(!on_a_terminal().contains("Compiling"));
+}
+
 #[tokio::test]
 async fn no_command_panics_when_nobody_reads_its_output() {
     let bench = Bench::of("scripted").await;
