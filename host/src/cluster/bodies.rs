@@ -10,6 +10,8 @@ use crate::model::Object;
 
 /// The part of the capacity that is for written bodies.
 const WRITTEN_PART: usize = 8;
+/// Enough until the pass that a write wakes.
+const MOST_WRITTEN: usize = 512 << 10;
 
 pub struct Bodies {
     read: Mutex<Kept>,
@@ -64,8 +66,9 @@ impl Bodies {
     }
 
     pub fn resize(&self, capacity: usize) {
-        self.written.lock().resize(capacity / WRITTEN_PART);
-        self.read.lock().resize(capacity - capacity / WRITTEN_PART);
+        let written = (capacity / WRITTEN_PART).min(MOST_WRITTEN);
+        self.written.lock().resize(written);
+        self.read.lock().resize(capacity - written);
     }
 
     /// The body that goes with this metadata.

@@ -11,9 +11,6 @@ use super::Api;
 use super::lease::Rival;
 use crate::model::{Code, Failure, Key, Kind, Lease, Limits};
 
-/// Each costs a watch.
-const MOST_LEASES: usize = 16;
-
 type Victim = (Kind, Key);
 
 #[derive(Default)]
@@ -60,7 +57,7 @@ impl Brake {
 
     /// Keeps the brake on while another process holds one of these Leases. False until that is known.
     pub fn yield_to(&self, api: &Api, leases: &[Lease]) -> bool {
-        let rivals: Vec<_> = leases.iter().take(MOST_LEASES).map(|lease| Rival::of(api, lease)).collect();
+        let rivals: Vec<_> = leases.iter().map(|lease| Rival::of(api, lease)).collect();
         let is_known = rivals.iter().all(|rival| rival.is_known());
         self.0.lock().rivals = rivals;
         is_known

@@ -14,6 +14,7 @@ use super::budget::Budget;
 use super::definitions::Definitions;
 use super::locks::Turnstiles;
 use super::source::Source;
+use crate::access::Reach;
 use crate::model::{Change, Failure, Key, Kind};
 
 const BODY_BYTES: usize = 16 << 20;
@@ -120,6 +121,11 @@ impl Cache {
     pub(super) fn catch_up(&self) {
         self.watches.lock().values().filter_map(Weak::upgrade).for_each(|watch| watch.catch_up());
         self.shared.accounts.all().iter().for_each(|account| account.workloads.close(|_| true));
+    }
+
+    /// For when an operator's plugin has lost these grants. Those who may still connect do so again.
+    pub fn leave_workload_clusters(&self, reach: &Reach) {
+        self.account.workloads.close(|connection| connection.is_open_to(reach));
     }
 
     /// A write at one API version also changes what the others show.

@@ -5,7 +5,7 @@ use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::model::{Failure, Key, Kind, Resource};
 
@@ -90,15 +90,16 @@ impl Call {
         Self { accept, ..self }
     }
 
-    pub fn json(self, body: &Value) -> Self {
-        Self { body: body.to_string().into(), ..self }
+    /// Writing to memory cannot fail, and every map's keys are text.
+    pub fn json(self, body: &impl Serialize) -> Self {
+        Self { body: serde_json::to_vec(body).unwrap_or_default().into(), ..self }
     }
 
-    pub fn merge_patch(self, patch: &Value) -> Self {
+    pub fn merge_patch(self, patch: &impl Serialize) -> Self {
         Self { content_type: "application/merge-patch+json", ..self.json(patch) }
     }
 
-    pub fn apply(self, object: &Value) -> Self {
+    pub fn apply(self, object: &impl Serialize) -> Self {
         Self { content_type: "application/apply-patch+yaml", ..self.json(object) }.parameter("force", "true")
     }
 

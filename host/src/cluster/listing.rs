@@ -31,7 +31,6 @@ impl Listing<'_> {
         mut weigh: impl FnMut(usize) -> Result<(), Failure>,
     ) -> Result<(u64, Vec<Arc<Object>>), Failure> {
         let Self { resource, namespace, labels, field: (field, value), metadata_only } = *self;
-        let parse = if metadata_only { Object::parse_metadata } else { Object::parse };
         // A workload cluster's replies are bounded, in time and in size.
         let page_size = if resource.kind.cluster.is_some() { "100" } else { "500" };
         let (mut objects, mut next) = (Vec::new(), String::new());
@@ -44,7 +43,8 @@ impl Listing<'_> {
             let reply = api.send(if metadata_only { call.accept(METADATA_LIST) } else { call }).await?;
             let page: Page = decode(&reply)?;
             for item in page.items.unwrap_or_default() {
-                let object = parse(&resource.kind, item.get().as_bytes()).map_err(unreadable)?;
+                let parts = serde_json::from_str(item.get()).map_err(unreadable)?;
+                let object = Object::build(&resource.kind, &parts, metadata_only).map_err(unreadable)?;
                 weigh(object.weight())?;
                 objects.push(Arc::new(object));
             }

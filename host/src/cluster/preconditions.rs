@@ -1,8 +1,9 @@
 //! What writes require of the stored objects.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::place::Located;
 use crate::model::{Key, Kind, Object};
@@ -25,13 +26,13 @@ impl Preconditions<'_> {
     }
 
     /// The body with these, and no others, in its metadata.
-    pub fn added_to(self, body: &Value) -> Value {
-        let mut body = body.clone();
-        json_patch::merge(
-            &mut body,
-            &json!({"metadata": {"uid": self.uid, "resourceVersion": self.version}}),
-        );
-        body
+    pub fn added_to(self, body: &Map<String, Value>) -> BTreeMap<&str, Cow<'_, Value>> {
+        let mut metadata = body.get("metadata").cloned().unwrap_or_default();
+        json_patch::merge(&mut metadata, &json!({"uid": self.uid, "resourceVersion": self.version}));
+        let members = body.iter().map(|(name, value)| (name.as_str(), Cow::Borrowed(value)));
+        let mut members: BTreeMap<_, _> = members.collect();
+        members.insert("metadata", Cow::Owned(metadata));
+        members
     }
 }
 

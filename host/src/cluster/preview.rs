@@ -80,7 +80,7 @@ fn outcome(write: &Write, object: Option<Value>) -> Option<Value> {
     };
     let patch = match &write.operation {
         Operation::Create(body) | Operation::Apply(body) => {
-            let body = Preconditions::default().added_to(&json!(body));
+            let body = json!(Preconditions::default().added_to(body));
             return Some(merged(object.unwrap_or_default(), &body, write));
         }
         Operation::Delete | Operation::Evict | Operation::ClearLock => {

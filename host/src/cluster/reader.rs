@@ -7,7 +7,6 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::PassClient;
 use super::api::WORKLOAD_TIMEOUT;
-use super::lifecycle::Lifecycle;
 use super::listing::Listing;
 use super::place::{Located, Place};
 use super::view::View;
@@ -24,7 +23,7 @@ impl PassClient {
         self.authorize_get(&located).await?;
         let Some(object) = located.place.view().get(key).await? else { return Ok(None) };
         self.redactor.learn_object(kind, &object);
-        self.trail.lock().is_cleaning_up = Lifecycle::of(object.json().get().as_bytes())?.is_terminating();
+        self.trail.lock().is_cleaning_up = object.is_terminating;
         Ok(Some(object))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tracing::debug;
 
 use super::PassClient;
@@ -16,7 +16,11 @@ use super::preconditions::Preconditions;
 use crate::model::{Code, Failure, Object, Stamp};
 
 impl PassClient {
-    pub(super) async fn create(&self, located: &Located, object: &Value) -> Result<Arc<Object>, Failure> {
+    pub(super) async fn create(
+        &self,
+        located: &Located,
+        object: &Map<String, Value>,
+    ) -> Result<Arc<Object>, Failure> {
         let call = Call::collection(Method::POST, &located.place.resource, &located.key.namespace);
         self.store(located, call.json(&Preconditions::default().added_to(object))).await
     }
@@ -92,7 +96,7 @@ impl PassClient {
             .learn(reply, Bodies::insert_written)
             .inspect_err(|_| located.place.watch.doubt(&located.key))?;
         self.stamp(located, Some(object.version));
-        if Lifecycle::of(object.json().get().as_bytes())?.is_finished() {
+        if object.is_terminating && Lifecycle::of(object.json().get().as_bytes())?.is_finished() {
             self.record_gone(located, &object.uid);
         }
         Ok(object)

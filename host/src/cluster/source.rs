@@ -10,7 +10,7 @@ use super::budget::Share;
 use super::cache::{Origin, Shared};
 use super::reply::unreadable;
 use super::stores::Stores;
-use crate::model::{Change, Delta, Failure, Key, Kind, Object, Resource};
+use crate::model::{Change, Delta, Failure, Key, Kind, Object, Parts, Resource};
 
 #[derive(Clone, Default)]
 pub(super) struct State {
@@ -131,9 +131,9 @@ impl Source {
         self.once_synced(|_| ()).await
     }
 
-    pub(super) fn parse_watched(&self, json: &[u8]) -> Result<Arc<Object>, Failure> {
-        let parse = if self.metadata_only { Object::parse_metadata } else { Object::parse };
-        parse(&self.kind, json).map(Arc::new).map_err(unreadable)
+    /// The object as its store keeps it.
+    pub(super) fn as_watched(&self, parts: &Parts) -> Result<Arc<Object>, Failure> {
+        Object::build(&self.kind, parts, self.metadata_only).map(Arc::new).map_err(unreadable)
     }
 
     pub(super) fn learn_gone(&self, key: &Key, uid: &str) {

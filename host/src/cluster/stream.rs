@@ -9,7 +9,6 @@ use bytes::BytesMut;
 use http::Method;
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tracing::info;
 
@@ -18,7 +17,7 @@ use super::pace::Bucket;
 use super::reply::{Position, Status, decode, no_answer};
 use super::source::Source;
 use super::store::WatchEvent;
-use crate::model::{Code, Failure, Resource};
+use crate::model::{Code, Failure, Parts, Resource};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 /// A workload cluster's events in a second. A large one counts once more for each [`EVENT_BYTES`].
@@ -103,20 +102,18 @@ impl<'a> Stream<'a> {
 /// `None` if the watch has expired.
 fn parse_event(source: &Source, line: &[u8]) -> Result<Option<WatchEvent>, Failure> {
     #[derive(Deserialize)]
-    struct Line<'a> {
+    struct Line<'a, T> {
         r#type: &'a str,
-        #[serde(borrow)]
-        object: &'a RawValue,
+        object: T,
     }
 
-    let line: Line = decode(line)?;
-    let object = line.object.get().as_bytes();
-    Ok(Some(match line.r#type {
-        "ADDED" | "MODIFIED" => WatchEvent::Applied(source.parse_watched(object)?),
-        "DELETED" => WatchEvent::Deleted(source.parse_watched(object)?),
-        "BOOKMARK" => WatchEvent::Bookmark(decode::<Marker>(object)?.metadata.version()?),
+    let event: Line<Parts> = decode(line)?;
+    Ok(Some(match event.r#type {
+        "ADDED" | "MODIFIED" => WatchEvent::Applied(source.as_watched(&event.object)?),
+        "DELETED" => WatchEvent::Deleted(source.as_watched(&event.object)?),
+        "BOOKMARK" => WatchEvent::Bookmark(decode::<Line<Marker>>(line)?.object.metadata.version()?),
         _ => {
-            let status: Status = decode(object)?;
+            let status = decode::<Line<Status>>(line)?.object;
             if status.code != 410 {
                 return Err(Failure::unavailable(format!("the watch failed: {}", status.message())));
             }

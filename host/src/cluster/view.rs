@@ -127,13 +127,14 @@ impl View<'_> {
     /// Takes in a reply that holds a whole object.
     pub fn learn(self, reply: &[u8], keep_body: fn(&Bodies, Arc<Object>)) -> Result<Arc<Object>, Failure> {
         let Self { source, account } = self;
-        let object = Arc::new(Object::parse(&source.kind, reply).map_err(unreadable)?);
+        let parts = decode(reply)?;
+        let object = Arc::new(Object::build(&source.kind, &parts, false).map_err(unreadable)?);
         // A watch that starts later begins with a list, which will hold this.
         if source.is_started() {
             let mut watched = object.clone();
             if source.metadata_only {
                 keep_body(&account.bodies, object.clone());
-                watched = source.parse_watched(object.json().get().as_bytes())?;
+                watched = source.as_watched(&parts)?;
             }
             source.update(|stores| stores.learn(watched));
             // The reply is good even if it cannot be kept.

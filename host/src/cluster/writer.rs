@@ -19,6 +19,7 @@ use crate::model::{Code, Dependency, FailedWrite, Failure, Kind, Object, Operati
 /// How often a step that the host itself works out is tried, if it keeps losing races.
 pub(super) const ATTEMPTS: usize = 4;
 
+type Body = Map<String, Value>;
 /// The object after a write, or `None` if nothing was sent or the object is gone.
 type Written = Result<Option<Arc<Object>>, Failure>;
 
@@ -54,15 +55,15 @@ impl PassClient {
         let written = match &write.operation {
             Operation::Create(object) => {
                 self.note_planned_write();
-                versions.require(located, self.create(located, &json!(object)).await?.version);
+                versions.require(located, self.create(located, object).await?.version);
                 None
             }
             Operation::Apply(object) => self.server_side_apply(located, object, stated).await?,
-            Operation::Patch(patch) => self.patch(located, None, json!(patch), stated).await?,
+            Operation::Patch(patch) => self.patch(located, None, patch, stated).await?,
             Operation::PatchStatus(status) => {
-                let mut patch = json!({"status": status});
-                self.redactor.scrub_status(&mut patch);
-                self.patch(located, Some("status"), patch, stated).await?
+                let mut status = Value::Object(status.clone());
+                self.redactor.scrub_status(&mut status);
+                self.patch(located, Some("status"), &only("status", status), stated).await?
             }
             Operation::AddFinalizer(name) => self.set_finalizer(located, name, true, stated).await?,
             Operation::RemoveFinalizer(name) => self.set_finalizer(located, name, false, stated).await?,
@@ -88,13 +89,14 @@ impl PassClient {
     async fn server_side_apply(
         &self,
         located: &Located,
-        object: &Map<String, Value>,
+        object: &Body,
         stated: Preconditions<'_>,
     ) -> Written {
-        let object = Preconditions::default().added_to(&json!(object));
+        let unconditional = json!(Preconditions::default().added_to(object));
         let cluster = located.kind().cluster.as_ref().map_or(0, |cluster| cluster.connection);
-        let digest =
-            digest(&SHA256, format!("{cluster} {}\n{object}", located.key).as_bytes()).as_ref().to_vec();
+        let digest = digest(&SHA256, format!("{cluster} {}\n{unconditional}", located.key).as_bytes())
+            .as_ref()
+            .to_vec();
         let led_to = self.plugin.applied.lock().get(&digest).copied();
         let is_repeat = || async {
             let cached = self.cached(located, false).await.flatten();
@@ -105,7 +107,7 @@ impl PassClient {
         }
         self.note_planned_write();
         let call = Call::object(Method::PATCH, &located.place.resource, &located.key);
-        let applied = self.store(located, call.apply(&stated.added_to(&object))).await?;
+        let applied = self.store(located, call.apply(&stated.added_to(object))).await?;
         self.plugin.applied.lock().put(digest, applied.version);
         Ok(Some(applied))
     }
@@ -114,14 +116,14 @@ impl PassClient {
         &self,
         located: &Located,
         subresource: Option<&str>,
-        patch: Value,
+        patch: &Body,
         stated: Preconditions<'_>,
     ) -> Written {
         // The server ignores a UID in a status patch, so a resourceVersion has to stand in for it.
         if stated.uid.is_some() && stated.version.is_none() {
             return self.patch_current(located, subresource, stated, |_| Ok(patch.clone())).await;
         }
-        self.send_patch(located, subresource, &patch, stated).await
+        self.send_patch(located, subresource, patch, stated).await
     }
 
     /// Patches the object as it is now, and tries again if it changes in between.
@@ -130,7 +132,7 @@ impl PassClient {
         located: &Located,
         subresource: Option<&str>,
         stated: Preconditions<'_>,
-        patch_for: impl Fn(&Object) -> Result<Value, Failure>,
+        patch_for: impl Fn(&Object) -> Result<Body, Failure>,
     ) -> Written {
         let mut attempts_left = if stated.version.is_some() { 1 } else { ATTEMPTS };
         loop {
@@ -151,7 +153,7 @@ impl PassClient {
         &self,
         located: &Located,
         subresource: Option<&str>,
-        patch: &Value,
+        patch: &Body,
         preconditions: Preconditions<'_>,
     ) -> Written {
         if self.can_skip(located, || self.changes_nothing(located, patch, preconditions)).await {
@@ -166,14 +168,15 @@ impl PassClient {
     async fn changes_nothing(
         &self,
         located: &Located,
-        patch: &Value,
+        patch: &Body,
         preconditions: Preconditions<'_>,
     ) -> bool {
         let cached =
             self.cached(located, true).await.flatten().filter(|cached| preconditions.hold_for(cached));
-        let Some(before) = cached.and_then(|cached| cached.value()) else { return false };
+        let touched = |cached: Arc<Object>| cached.part(|name| patch.contains_key(name));
+        let Some(before) = cached.and_then(touched) else { return false };
         let mut after = before.clone();
-        json_patch::merge(&mut after, patch);
+        json_patch::merge(&mut after, &Value::Object(patch.clone()));
         if after == before {
             return true;
         }
@@ -203,7 +206,7 @@ impl PassClient {
                 finalizers.push(name.to_owned());
             }
             // The server keeps no empty list, so only null compares as unchanged.
-            Ok(json!({"metadata": {"finalizers": Some(finalizers).filter(|list| !list.is_empty())}}))
+            Ok(only("metadata", json!({"finalizers": Some(finalizers).filter(|list| !list.is_empty())})))
         };
         match self.patch_current(located, None, stated, patch_for).await {
             Err(failure) if failure.code == Code::NotFound && !present => Ok(None),
@@ -218,7 +221,7 @@ impl PassClient {
             return Ok(None);
         }
         let Some(current) = self.current(located, stated).await? else { return Ok(None) };
-        if stated.hold_for(&current) && Lifecycle::of(current.json().get().as_bytes())?.is_terminating() {
+        if stated.hold_for(&current) && current.is_terminating {
             return Ok(Some(current));
         }
         self.within_budget(located, self.remove(located, &current, stated.version)).await
@@ -286,4 +289,8 @@ impl PassClient {
     fn note_planned_write(&self) {
         self.trail.lock().sent_a_write = true;
     }
+}
+
+fn only(name: &str, value: Value) -> Body {
+    Body::from_iter([(name.to_owned(), value)])
 }

@@ -1,7 +1,7 @@
 //! How kinds and objects are named.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::{Failure, Workload};
 
@@ -24,11 +24,13 @@ impl Kind {
     }
 
     pub fn secret() -> Self {
-        Self::new("v1", "Secret")
+        static SECRET: LazyLock<Kind> = LazyLock::new(|| Kind::new("v1", "Secret"));
+        SECRET.clone()
     }
 
     pub fn config_map() -> Self {
-        Self::new("v1", "ConfigMap")
+        static CONFIG_MAP: LazyLock<Kind> = LazyLock::new(|| Kind::new("v1", "ConfigMap"));
+        CONFIG_MAP.clone()
     }
 
     pub fn event() -> Self {
@@ -36,12 +38,14 @@ impl Kind {
     }
 
     pub fn crd() -> Self {
-        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        static CRD: LazyLock<Kind> =
+            LazyLock::new(|| Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"));
+        CRD.clone()
     }
 
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     pub fn version(&self) -> &str {
@@ -115,6 +119,10 @@ impl fmt::Display for Key {
             namespace => write!(f, "{namespace}/{}", self.name),
         }
     }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 pub(super) fn is_dns_label(text: &str) -> bool {

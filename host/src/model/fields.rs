@@ -1,21 +1,46 @@
 //! Field selection: the part of an object that a read asked for.
 
-use serde::Deserialize;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Object;
-use super::object::Members;
+use super::members::Members;
 
 const MAX_DEPTH: usize = 32;
 const MOST_POINTERS: usize = 64;
+const MOST_RECENT: NonZeroUsize = NonZeroUsize::new(128).unwrap();
+const HEAVIEST_RECENT: usize = 8 << 10;
 
-/// A set of JSON Pointers, as a tree.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(try_from = "Vec<String>")]
-pub struct Fields {
+/// By their JSON. A plugin names the same few selections in every pass.
+static RECENT: LazyLock<Mutex<LruCache<Box<str>, Fields>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(MOST_RECENT)));
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// A set of JSON Pointers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fields(Arc<Selection>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Selection {
+    hash: u64,
+    weight: usize,
+    asked: Tree,
+    /// Also what a write needs to name the object.
+    handed: Tree,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Tree {
     whole: bool,
-    children: Vec<(String, Fields)>,
+    children: Vec<(String, Tree)>,
 }
 
 impl TryFrom<Vec<String>> for Fields {
@@ -25,15 +50,76 @@ impl TryFrom<Vec<String>> for Fields {
         if pointers.len() > MOST_POINTERS {
             return Err(format!("a read may name at most {MOST_POINTERS} fields"));
         }
-        let mut fields = Self::default();
+        let mut asked = Tree::default();
         for pointer in pointers {
-            fields.insert(parse_pointer(&pointer)?);
+            asked.insert(parse_pointer(&pointer)?);
+        }
+        Ok(Self::new(asked))
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        if let Some(known) = RECENT.lock().get(json.get()) {
+            return Ok(known.clone());
+        }
+        let pointers: Vec<String> = serde_json::from_str(json.get())
+            .map_err(|_| D::Error::custom("`fields` must be a list of JSON Pointers"))?;
+        let fields = Self::try_from(pointers).map_err(D::Error::custom)?;
+        if json.get().len() + fields.weight() <= HEAVIEST_RECENT {
+            RECENT.lock().put(json.into(), fields.clone());
         }
         Ok(fields)
     }
 }
 
+impl Default for Fields {
+    fn default() -> Self {
+        Self::new(Tree::default())
+    }
+}
+
+impl Hash for Fields {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
 impl Fields {
+    fn new(asked: Tree) -> Self {
+        let mut handed = asked.clone();
+        handed.insert(["apiVersion"]);
+        handed.insert(["kind"]);
+        for name in ["name", "namespace", "uid", "resourceVersion"] {
+            handed.insert(["metadata", name]);
+        }
+        Self(Selection { hash: HASHER.hash_one(&asked), weight: asked.weight(), asked, handed }.into())
+    }
+
+    /// Roughly its size in memory.
+    pub fn weight(&self) -> usize {
+        self.0.weight
+    }
+
+    pub fn only_metadata(&self) -> bool {
+        self.0.asked.children.iter().all(|(name, _)| matches!(&**name, "metadata" | "apiVersion" | "kind"))
+    }
+
+    /// The selected fields, and what a write needs to name the object.
+    pub fn project(&self, object: &Object) -> Vec<u8> {
+        let mut out = Vec::with_capacity(object.size().min(1024));
+        self.0.handed.write(object.json(), &mut out);
+        out
+    }
+
+    /// Whether the selected fields are the same in both.
+    pub fn agree(&self, a: &Value, b: &Value) -> bool {
+        self.0.asked.agree(Some(a), Some(b))
+    }
+}
+
+impl Tree {
     fn insert(&mut self, path: impl IntoIterator<Item = impl Into<String>>) {
         path.into_iter().fold(self, |node, name| node.child(name.into())).whole = true;
     }
@@ -47,26 +133,8 @@ impl Fields {
         &mut self.children[index].1
     }
 
-    /// Roughly its size in memory.
-    pub fn weight(&self) -> usize {
+    fn weight(&self) -> usize {
         self.children.iter().map(|(name, child)| 96 + name.len() + child.weight()).sum()
-    }
-
-    pub fn only_metadata(&self) -> bool {
-        self.children.iter().all(|(name, _)| matches!(name.as_str(), "metadata" | "apiVersion" | "kind"))
-    }
-
-    /// The selected fields, and what a write needs to name the object.
-    pub fn project(&self, object: &Object) -> Vec<u8> {
-        let mut fields = self.clone();
-        fields.insert(["apiVersion"]);
-        fields.insert(["kind"]);
-        for name in ["name", "namespace", "uid", "resourceVersion"] {
-            fields.insert(["metadata", name]);
-        }
-        let mut out = Vec::with_capacity(512);
-        fields.write(object.json(), &mut out);
-        out
     }
 
     fn write(&self, json: &RawValue, out: &mut Vec<u8>) {
@@ -89,8 +157,7 @@ impl Fields {
         out.push(b'}');
     }
 
-    /// Whether the selected fields are the same in both.
-    pub fn agree(&self, a: Option<&Value>, b: Option<&Value>) -> bool {
+    fn agree(&self, a: Option<&Value>, b: Option<&Value>) -> bool {
         if self.whole || [a, b].into_iter().flatten().any(|value| !value.is_object()) {
             return a == b;
         }
@@ -144,10 +211,19 @@ mod tests {
 
     #[test]
     fn only_selected_fields_count_as_a_change() {
-        let agree = |a: Value, b: Value| Fields::of(&["/status/ready"]).agree(Some(&a), Some(&b));
+        let agree = |a: Value, b: Value| Fields::of(&["/status/ready"]).agree(&a, &b);
         assert!(agree(json!({}), json!({"status": {"phase": "x"}})));
         assert!(!agree(json!({}), json!({"status": {"ready": false}})));
         assert!(!agree(json!({"status": {"ready": 1}}), json!({"status": {"ready": 2}})));
+    }
+
+    #[test]
+    fn a_selection_is_the_same_whether_or_not_it_was_seen_lately() {
+        let parse = |name: usize| serde_json::from_str::<Fields>(&format!(r#"["/spec/{name}"]"#)).unwrap();
+        let first = parse(0);
+        assert!((1..=2 * MOST_RECENT.get()).all(|name| parse(name) != first));
+        assert!(parse(0) == first && parse(0) == Fields::of(&["/spec/0"]));
+        assert_eq!(HASHER.hash_one(parse(0)), HASHER.hash_one(first));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Failure, Object, check_name};
 
@@ -45,13 +45,17 @@ pub struct Acquisition {
 }
 
 impl Lock {
-    pub fn config_map(&self) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": self.name, "labels": self.labels, "ownerReferences": self.owner.as_slice()},
-            "data": {DATA_KEY: json!({&self.field: self.holder.name}).to_string()},
-        })
+    pub fn config_map(&self) -> Map<String, Value> {
+        let metadata =
+            json!({"name": self.name, "labels": self.labels, "ownerReferences": self.owner.as_slice()});
+        let data = json!({DATA_KEY: json!({&self.field: self.holder.name}).to_string()});
+        let members = [
+            ("apiVersion", "v1".into()),
+            ("kind", "ConfigMap".into()),
+            ("metadata", metadata),
+            ("data", data),
+        ];
+        members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     pub fn is_stored_in(config_map: &Object) -> bool {

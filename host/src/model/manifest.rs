@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::address::is_dns_label;
+use super::address::{group_of, is_dns_label};
 use super::{Failure, Kind};
 
 const MOST: usize = 128;
@@ -113,7 +113,8 @@ pub enum ManifestError {
 impl Manifest {
     /// The controller for this kind, at whatever API version.
     pub fn controller_for(&self, qualified_kind: &str) -> Option<&Controller> {
-        self.controllers.iter().find(|controller| *controller.kind().qualified_name() == *qualified_kind)
+        let (kind, group) = qualified_kind.split_once('.')?;
+        self.controllers.iter().find(|it| it.kind == kind && group_of(&it.api_version) == group)
     }
 
     /// One that is nested too deeply to parse is null, which `check` refuses.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::weight::{map_weight, parsed_weight};
 use super::{Kind, Lock, Workload};
 
 pub type Plan = Vec<Write>;
@@ -23,6 +24,17 @@ impl Write {
     /// Such as `create Secret demo-ca`.
     pub fn title(&self, home: &str) -> String {
         format!("{} {}", self.operation.name(), self.target.title(home))
+    }
+
+    /// Roughly its size in memory.
+    pub fn weight(&self) -> usize {
+        match &self.operation {
+            Operation::Create(body)
+            | Operation::Apply(body)
+            | Operation::Patch(body)
+            | Operation::PatchStatus(body) => size_of::<Self>() + self.target.weight() + map_weight(body),
+            _ => serde_json::to_vec(self).map_or(0, |json| parsed_weight(&json)),
+        }
     }
 }
 
@@ -105,6 +117,10 @@ impl Target {
     pub fn title(&self, home: &str) -> String {
         let title = |home| super::title(&self.kind, self.namespace.as_deref(), &self.name, home);
         self.cluster.as_ref().map_or_else(|| title(home), |cluster| format!("{} in {cluster}", title("")))
+    }
+
+    fn weight(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |json| json.len())
     }
 
     pub fn kind(&self) -> Kind {

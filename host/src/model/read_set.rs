@@ -92,7 +92,7 @@ impl Dependency {
     fn sees_no_difference(&self, old: &Probe, new: &Probe) -> bool {
         let hidden_part_may_differ = new.object.partial && self.needs_bodies();
         let Some(fields) = self.fields.as_ref().filter(|_| !hidden_part_may_differ) else { return false };
-        old.value().zip(new.value()).is_some_and(|(old, new)| fields.agree(Some(old), Some(new)))
+        old.value().zip(new.value()).is_some_and(|(old, new)| fields.agree(old, new))
     }
 
     /// Whether metadata alone cannot answer the read.

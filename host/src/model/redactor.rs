@@ -3,9 +3,11 @@
 //! This catches accidents, such as a panic that prints a password. It cannot stop a plugin that
 //! encodes a value on purpose.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,16 +25,20 @@ const MOST_LINES: usize = 512;
 const MOST_WORK: usize = 256 << 20;
 
 #[derive(Default)]
-pub struct Redactor {
-    /// Longest first, so that a value is hidden before any part of it.
-    values: Mutex<BTreeSet<(Reverse<usize>, String)>>,
-    work: AtomicUsize,
+pub struct Redactor(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    values: HashSet<Arc<str>>,
+    /// What is searched for: each value, and its lines.
+    pieces: Vec<(Arc<str>, Range<usize>)>,
+    work: usize,
 }
 
 impl Redactor {
     pub fn learn_object(&self, kind: &Kind, object: &Object) {
         if kind.is_secret()
-            && let Some(secret) = object.value()
+            && let Some(secret) = object.part(|name| name == "data")
         {
             self.learn_secret(secret.get("data"), None);
         }
@@ -63,31 +69,41 @@ impl Redactor {
         if value.len() < SHORTEST_VALUE {
             return;
         }
-        let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-        let mut values = self.values.lock();
-        for text in lines.take(MOST_LINES).chain([value]) {
-            let mut forms = vec![text.to_owned()];
-            if text.contains(|c: char| matches!(c, '"' | '\\') || c.is_control()) {
-                let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-                forms.extend([format!("{text:?}"), Value::from(text).to_string()].map(unquoted));
-            }
-            values.extend(forms.into_iter().map(|form| (Reverse(form.len()), form)));
+        let known = &mut *self.0.lock();
+        if known.values.contains(value) {
+            return;
         }
+        let value = Arc::<str>::from(value);
+        let lines =
+            value.lines().map(str::trim).filter(|it| (SHORTEST_LINE..value.len()).contains(&it.len()));
+        for piece in lines.take(MOST_LINES).chain([&*value]) {
+            let start = piece.as_ptr().addr() - value.as_ptr().addr();
+            known.pieces.push((value.clone(), start..start + piece.len()));
+        }
+        known.values.insert(value);
     }
 
     pub fn scrub(&self, text: &str) -> String {
-        let values = self.values.lock();
-        let work = values.len().saturating_mul(text.len() + 16);
-        if self.work.load(Ordering::Relaxed).saturating_add(work) > MOST_WORK {
+        let known = &mut *self.0.lock();
+        let has_escapes = text.contains('\\');
+        let searches = known.pieces.len().saturating_mul(if has_escapes { 3 } else { 1 });
+        let work = known.work.saturating_add(searches.saturating_mul(text.len() + 16));
+        if work > MOST_WORK {
             return "[withheld: too much to search for Secret values]".to_owned();
         }
-        self.work.fetch_add(work, Ordering::Relaxed);
+        known.work = work;
+
+        // Longest first, so that a value is hidden before any part of it.
+        let mut found = BTreeSet::new();
+        for (value, range) in known.pieces.iter().filter(|(_, range)| range.len() <= text.len()) {
+            let piece = &value[range.clone()];
+            let escaped = has_escapes.then(|| escaped_forms(piece)).flatten().into_iter().flatten();
+            let forms = escaped.map(Cow::Owned).chain([Cow::Borrowed(piece)]);
+            found.extend(forms.filter(|form| text.contains(&**form)).map(|form| (Reverse(form.len()), form)));
+        }
         // A mark of one byte, so that no replacement makes the rest of the search longer.
-        let hide = |text: String, (_, value): &(_, String)| {
-            if text.contains(value) { text.replace(value, "\0") } else { text }
-        };
-        let hidden = values.iter().fold(text.to_owned(), hide);
-        if hidden == text { hidden } else { hidden.replace('\0', "[redacted]") }
+        let hidden = found.iter().fold(text.to_owned(), |text, (_, form)| text.replace(&**form, "\0"));
+        if found.is_empty() { hidden } else { hidden.replace('\0', "[redacted]") }
     }
 
     /// Scrubs the free text of a status. Names and addresses there are data, and stay.
@@ -107,6 +123,13 @@ impl Redactor {
             _ => {}
         }
     }
+}
+
+/// As Rust and as JSON would quote it, if that changes it.
+fn escaped_forms(text: &str) -> Option<[String; 2]> {
+    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+    (text.contains(|c: char| matches!(c, '"' | '\\') || c.is_control()))
+        .then(|| [format!("{text:?}"), Value::from(text).to_string()].map(unquoted))
 }
 
 fn texts(map: Option<&Value>) -> impl Iterator<Item = &str> {

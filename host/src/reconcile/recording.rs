@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::live::Input;
 use super::{Identity, Version};
-use crate::model::{FailedWrite, Kind, Outcome, Plan, Redactor, Shared, Write, parsed_weight, title};
+use crate::model::{FailedWrite, Kind, Outcome, Plan, Redactor, Shared, Write, title};
 use crate::outbound::call::Call;
 use crate::sandbox::{Answer, Chance, Fault, Question};
 
@@ -195,7 +195,7 @@ impl Recording {
 
     /// Whether its object is being deleted.
     pub(super) fn is_cleaning_up(&self) -> bool {
-        self.object.0.value().is_some_and(|object| object["metadata"]["deletionTimestamp"].is_string())
+        self.object.0.is_terminating
     }
 
     /// Tells the redactor of every secret in it.
@@ -215,7 +215,8 @@ impl Recording {
             Answer::Outside(returned) => question.size() + returned.size(),
             _ => question.size(),
         };
-        let ending = serde_json::to_vec(&self.ending).map_or(0, |json| parsed_weight(&json));
+        let ending = self.ending.plan().iter().map(Write::weight).sum::<usize>()
+            + self.ending.error().map_or(0, |error| error.len());
         self.object.0.size() + self.exchanges.iter().map(exchange).sum::<usize>() + ending
     }
 }

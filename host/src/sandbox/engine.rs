@@ -57,6 +57,8 @@ fn describe(error: wasmtime::Error) -> anyhow::Error {
 pub(super) fn code_config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).wasm_backtrace_max_frames(NonZeroUsize::new(32));
+    // Only a native debugger reads these tables, and registering them pages them in.
+    config.native_unwind_info(false);
     // A recording must replay to the same bytes on another processor.
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
     config

@@ -54,7 +54,8 @@ fn stage(write: &Write) {
 }
 
 fn bytes(value: &Value) -> Vec<u8> {
-    value.to_string().into_bytes()
+    // Writing to memory cannot fail, and this is faster than `to_string`.
+    serde_json::to_vec(value).unwrap_or_default()
 }
 
 fn millis(time: Duration) -> u64 {

@@ -95,7 +95,12 @@ impl Connection {
     pub(super) fn serves(&self, secret: &Object, key: &str, reach: &Reach) -> bool {
         self.secret_version == secret.version
             && (&self.secret, &*self.name.key) == (&secret.key, key)
-            && (self.reach == *reach || self.server.is_address() && self.server.check(reach).is_ok())
+            && self.is_open_to(reach)
+    }
+
+    /// Whether it was opened under these grants, or could have been shared with them.
+    pub(in crate::cluster) fn is_open_to(&self, reach: &Reach) -> bool {
+        self.reach == *reach || self.server.is_address() && self.server.check(reach).is_ok()
     }
 
     pub(super) fn note_use(&self) {

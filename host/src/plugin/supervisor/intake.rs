@@ -67,13 +67,18 @@ impl Supervisor {
         if std::mem::replace(&mut self.saved.attempt, spec.rollout.attempt) != spec.rollout.attempt {
             self.saved.rejected.clear();
         }
-        if let Some(account) =
-            self.spec.account.as_ref().filter(|_| self.spec.grants.reach() != spec.grants.reach())
-        {
-            account.tenant.leave_workload_clusters();
+        if self.spec.grants.reach() != spec.grants.reach() {
+            self.leave_workload_clusters();
         }
         self.network.confine(spec.grants.reach());
         self.spec = spec;
+    }
+
+    pub(super) fn leave_workload_clusters(&self) {
+        match &self.spec.account {
+            Some(account) => account.tenant.leave_workload_clusters(),
+            None => self.host.reconciler.cache.leave_workload_clusters(&self.spec.grants.reach()),
+        }
     }
 
     /// What is asked for will not be used. What has real objects keeps them.

@@ -352,7 +352,7 @@ impl Supervisor {
         if !self.host.reconciler.remove(&self.name) {
             return false;
         }
-        self.spec.account.iter().for_each(|account| account.tenant.leave_workload_clusters());
+        self.leave_workload_clusters();
         if leaving == Leaving::Removed {
             match self.origin {
                 Origin::Files(_) => self.shelf.forget_versions(),

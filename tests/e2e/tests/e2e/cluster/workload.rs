@@ -180,3 +180,17 @@ async fn an_open_connection_is_no_way_round_the_grants() {
     }
     assert_eq!(pair.writes(), 0);
 }
+
+#[tokio::test]
+async fn connections_close_when_the_network_grants_narrow() {
+    let (stage, link) = (stage_with_network(json!({})).await, Proxy::start(workload_plane().await).await);
+    store_kubeconfig(&stage, "w", &kubeconfig_at(link.kubeconfig())).await;
+    let reader = stage.script("reader", json!([get_node("w", &stage.namespace)])).await;
+    eventually("a watch of Nodes", async || !watches_of(&link, "/nodes").is_empty()).await;
+    assert!(link.open_connections() > 0);
+
+    let narrower = json!({"grants": {"network": [{"hosts": ["127.0.0.1"], "ports": [1]}]}});
+    stage.host.put("scripted.yaml", document(narrower));
+    stage.expect(&reader, "/0/code", json!("denied")).await;
+    eventually("the connections to close", async || link.open_connections() == 0).await;
+}
