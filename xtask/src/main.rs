@@ -68,13 +68,14 @@ fn bench(workspace: &Workspace, names: &[String]) -> Result {
     guests::build(workspace, &Guest::for_tests(workspace)?)?;
     let host = build_release_host(workspace)?;
     run(workspace.cargo("build").args([
-        "--release",
+        "--profile",
+        "guest",
         "--package",
         "capstan-etcdadm",
         "--example",
         "native_pass",
     ]))?;
-    let native = workspace.target.join("release/examples/native_pass");
+    let native = workspace.target.join("guest/examples/native_pass");
     become_program(
         workspace,
         "capstan-bench",

@@ -11,6 +11,7 @@ use super::access::Access;
 use super::outside::Handlers;
 use super::reads::Read;
 use super::store::{Key, Store};
+use super::timing::{Answer, Answers};
 use super::{pki_stand_in, text};
 use crate::{Error, Event, Result, Verb, code};
 
@@ -112,17 +113,19 @@ impl World {
 pub(crate) struct Imports {
     pub(super) world: Rc<RefCell<World>>,
     pub(super) handlers: Rc<RefCell<Handlers>>,
-    pub(super) answers: Option<super::timing::Answers>,
+    pub(super) answers: Option<Answers>,
 }
 
 impl Imports {
     pub(crate) fn get(&self, query: &Value) -> Result<Option<Vec<u8>>> {
-        match &self.answers {
-            Some(answers) => {
-                answers.borrow_mut().entry(query.to_string()).or_insert_with(|| self.read(query)).clone()
-            }
-            None => self.read(query),
-        }
+        self.tabled(query, Self::read)
+    }
+
+    /// While a pass is timed, each query is worked out only once.
+    fn tabled(&self, query: &Value, answer: fn(&Self, &Value) -> Answer) -> Answer {
+        let Some(answers) = &self.answers else { return answer(self, query) };
+        let key = serde_json::to_vec(query).unwrap_or_default();
+        answers.borrow_mut().entry(key).or_insert_with(|| answer(self, query)).clone()
     }
 
     fn read(&self, query: &Value) -> Result<Option<Vec<u8>>> {
@@ -139,7 +142,11 @@ impl Imports {
         Ok(world.remember(read).as_array().into_iter().flatten().map(bytes).collect())
     }
 
-    pub(crate) fn kind(&self, query: &Value) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn kind(&self, query: &Value) -> Answer {
+        self.tabled(query, Self::describe_kind)
+    }
+
+    fn describe_kind(&self, query: &Value) -> Answer {
         let world = &mut *self.world.borrow_mut();
         world.access.check_group(text(&query["group"]))?;
         let read = Read::crd(&world.store, text(&query["group"]), text(&query["kind"]));

@@ -10,11 +10,12 @@ use super::{Imports, TestHost};
 use crate::Result;
 use crate::plan::Operation;
 
-/// What `get` has answered, by query.
-pub(super) type Answers = Rc<RefCell<HashMap<String, Result<Option<Vec<u8>>>>>>;
+pub(super) type Answer = Result<Option<Vec<u8>>>;
+/// What `get` and `kind` have answered, by query.
+pub(super) type Answers = Rc<RefCell<HashMap<Vec<u8>, Answer>>>;
 
 impl TestHost {
-    /// The mean time of a pass whose `get`s are answered from a table, and whose plan is encoded but
+    /// The mean time of a pass whose reads are answered from a table, and whose plan is encoded but
     /// not applied.
     #[doc(hidden)]
     pub fn time_pass(&self, kind: &str, name: &str, repeats: u32) -> Duration {
@@ -25,9 +26,9 @@ impl TestHost {
             let (world, handlers) = (self.world.clone(), self.handlers.clone());
             let imports = Imports { world, handlers, answers: Some(answers.clone()) };
             for write in self.plugin.reconcile(imports, request.as_bytes()).1 {
-                black_box(write.subject.to_string());
+                black_box(serde_json::to_vec(&write.subject).ok());
                 if let Operation::Patch(patch) | Operation::PatchStatus(patch) = write.operation {
-                    black_box(patch.to_string());
+                    black_box(serde_json::to_vec(&patch).ok());
                 }
             }
         };
