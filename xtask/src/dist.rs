@@ -21,7 +21,7 @@ pub fn pack(root: &Path, host: &Path, plugins: &[(&str, PathBuf)], out: &Path) -
     for (plugin, file) in plugins {
         copy(file, &folder.join(format!("plugins/{plugin}.wasm")))?;
     }
-    for part in ["README.md", "docs", "deploy"] {
+    for part in ["README.md", "docs", "deploy", "wit"] {
         copy(&root.join(part), &folder.join(part))?;
     }
 
