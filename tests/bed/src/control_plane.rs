@@ -107,10 +107,25 @@ impl ControlPlane {
     /// How many requests, watches aside, the API server has had from hosts, by its audit log.
     pub fn request_count(&self) -> usize {
         self.assert_private("request_count");
+        self.audit_events(HOST_USER).iter().filter(|event| event["verb"] != "watch").count()
+    }
+
+    /// The status and `VERB URI` of each request that was answered for this ServiceAccount, by the audit log.
+    pub fn answers_to(&self, namespace: &str, account: &str) -> Vec<(u64, String)> {
+        let answer = |event: &Value| {
+            let request = format!("{} {}", event["verb"].as_str()?, event["requestURI"].as_str()?);
+            Some((event["responseStatus"]["code"].as_u64()?, request))
+        };
+        let events = self.audit_events(&format!("system:serviceaccount:{namespace}:{account}"));
+        events.iter().filter_map(answer).collect()
+    }
+
+    fn audit_events(&self, user: &str) -> Vec<Value> {
         let log =
             fs::read_to_string(self.local.scratch.path().join("audit.log")).expect("reading the audit log");
-        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        events.filter(|event| event["verb"] != "watch").count()
+        let lines = log.lines().filter(|line| line.contains(user));
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        events.filter(|event| event["user"]["username"] == user).collect()
     }
 
     fn assert_private(&self, method: &str) {
@@ -127,13 +142,16 @@ pub fn etcd_program() -> PathBuf {
     expect(find_assets()).etcd
 }
 
-/// Records each of a host's requests once, before it is served.
+/// Records each request once: a host's before it is served, and a ServiceAccount's with its answer.
 fn audit_flags(scratch: &Scratch) -> Result<Vec<String>> {
     let policy = json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
-        "omitStages": ["ResponseStarted", "ResponseComplete", "Panic"],
-        "rules": [{"level": "Metadata", "users": [HOST_USER]}],
+        "omitStages": ["ResponseStarted", "Panic"],
+        "rules": [
+            {"level": "Metadata", "users": [HOST_USER], "omitStages": ["ResponseComplete"]},
+            {"level": "Metadata", "userGroups": ["system:serviceaccounts"], "omitStages": ["RequestReceived"]},
+        ],
     });
     scratch.write("audit-policy.json", policy.to_string())?;
     Ok(vec!["--audit-policy-file=audit-policy.json".into(), "--audit-log-path=audit.log".into()])

@@ -25,10 +25,9 @@ struct Site {
 }
 
 impl Site {
-    /// No timer of the plugin fires within a test.
     async fn start() -> Self {
         let proxy = Proxy::start(ControlPlane::shared().await).await;
-        Self::with(proxy, json!({"settings": {"waitIntervalSeconds": 3600}}), |host| host).await
+        Self::with(proxy, without_timers(), |host| host).await
     }
 
     async fn with(proxy: Proxy, spec: Value, adjust: impl FnOnce(HostBuilder) -> HostBuilder) -> Self {
@@ -105,6 +104,11 @@ impl Site {
     async fn wait_until_gone(&self, kind: &str, name: &str) {
         eventually(format!("{kind} {name} to go"), async || self.get(kind, name).await.is_none()).await;
     }
+}
+
+/// A plugin's spec with which none of its timers fires within a test.
+fn without_timers() -> Value {
+    json!({"settings": {"waitIntervalSeconds": 3600}})
 }
 
 /// A KKCluster's spec with the hosts `h0`, `h1` and so on, at addresses for documentation.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use capstan_testbed::seed;
 
 use super::*;
+use crate::operations::account::DeployedAccount;
 
 const MACHINES: usize = 20;
 const HOSTS: usize = 10;
@@ -15,7 +16,9 @@ const MOST_WRITES_IN_A_LIFE: usize = 24;
 async fn twenty_machines_claim_each_of_ten_hosts_once_and_strand_none_however_the_host_is_killed() {
     let mut random = fastrand::Rng::with_seed(seed());
 
-    let mut site = Site::start().await;
+    let proxy = Proxy::start(ControlPlane::shared().await).await;
+    let account = DeployedAccount::through(&proxy).await;
+    let mut site = Site::with(proxy, without_timers(), |host| account.runs(host)).await;
     site.host.kill();
     site.add_kk_cluster(inventory(HOSTS)).await;
     for index in 0..MACHINES {
@@ -56,6 +59,7 @@ async fn twenty_machines_claim_each_of_ten_hosts_once_and_strand_none_however_th
         site.api.delete(winner).await;
     }
     bound(&site, MACHINES - HOSTS).await;
+    account.assert_had_every_right(&site.namespace);
 }
 
 /// Each KKInstance, and the KKMachine that owns it.

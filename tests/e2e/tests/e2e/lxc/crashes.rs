@@ -6,6 +6,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::mock::address_of;
 use super::*;
+use crate::operations::account::DeployedAccount;
 
 /// Kills the host at each report, until the state is reached. Gives the calls that it died after.
 async fn survive(
@@ -27,8 +28,9 @@ async fn survive(
 
 #[tokio::test]
 async fn killing_the_host_after_each_call_leaves_no_duplicate_and_no_orphan() {
-    let daemon = MockDaemon::start().await;
-    let mut site = Site::start(daemon.identity()).await;
+    let (daemon, account) = (MockDaemon::start().await, DeployedAccount::direct().await);
+    let mut site =
+        Site::with(daemon.identity(), json!({"nodePatch": false}), |host| account.runs(host)).await;
     let (report, mut reports) = unbounded_channel();
     let mut seen = HashSet::new();
     // A pass makes several calls, so one that was survived must be answered the next time. A read is new
@@ -70,4 +72,5 @@ async fn killing_the_host_after_each_call_leaves_no_duplicate_and_no_orphan() {
             "no kill after {change}"
         );
     }
+    account.assert_had_every_right(&site.namespace);
 }

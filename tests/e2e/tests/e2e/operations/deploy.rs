@@ -14,7 +14,6 @@ use super::manifests::*;
 use super::scrape::{Metrics, address_of, get};
 
 const OWN_API: &str = "capstan.dev/v1alpha1";
-const HOME: &str = "capstan-system";
 
 /// A host with the Deployment's arguments and the ConfigMap's files, on free ports.
 fn replica(plane: &ControlPlane, objects: &[Value], plugins: &[&str]) -> HostBuilder {

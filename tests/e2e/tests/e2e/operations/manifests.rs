@@ -1,7 +1,7 @@
 //! Reading manifests, applying them, and acting as the accounts that they make.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use capstan_testbed::fixtures::{self, ETCDADM, namespace};
 use capstan_testbed::{Api, ControlPlane, StandIn, eventually};
@@ -9,6 +9,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+pub const HOME: &str = "capstan-system";
 pub const PROVIDERS: [&str; 5] = ["etcdadm", "kubekey", "lxc", "rke2", "talos"];
 
 pub fn deploy() -> PathBuf {
@@ -47,9 +48,14 @@ pub async fn apply(api: &Api, objects: &[Value]) {
 }
 
 pub async fn kubeconfig_of(plane: &ControlPlane, namespace: &str, account: &str) -> NamedTempFile {
+    with_token_of(plane.api(), plane.kubeconfig(), namespace, account).await
+}
+
+/// A copy of a kubeconfig that logs in as this ServiceAccount.
+pub async fn with_token_of(api: &Api, kubeconfig: &Path, namespace: &str, account: &str) -> NamedTempFile {
     let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-    let reply = plane.api().request(Method::POST, &path, Some(&json!({"spec": {}}))).await.unwrap();
-    let mut config: Value = serde_json::from_slice(&fs::read(plane.kubeconfig()).unwrap()).unwrap();
+    let reply = api.request(Method::POST, &path, Some(&json!({"spec": {}}))).await.unwrap();
+    let mut config: Value = serde_json::from_slice(&fs::read(kubeconfig).unwrap()).unwrap();
     config["users"][0]["user"] = json!({"token": reply["status"]["token"]});
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, config.to_string()).unwrap();

@@ -1,8 +1,9 @@
 //! Running it in production: probes, metrics, traces, `deploy/`, RBAC and moving from a Go provider.
 
+pub mod account;
 mod deploy;
 mod endpoints;
-mod manifests;
+pub mod manifests;
 mod metrics;
 mod migrate;
 mod rbac;

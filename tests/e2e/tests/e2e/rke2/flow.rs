@@ -7,6 +7,7 @@ use capstan_testbed::Core;
 use capstan_testbed::fixtures::{CLUSTER_LABEL, CORE};
 
 use super::*;
+use crate::operations::account::DeployedAccount;
 
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
 
@@ -55,7 +56,8 @@ async fn machine_from_template(cluster: &Cluster) -> Value {
 
 #[tokio::test]
 async fn the_core_hands_init_data_to_one_server_and_join_data_to_every_other_node() {
-    let site = Site::start().await;
+    let account = DeployedAccount::direct().await;
+    let site = Site::start_with(|host, namespace| account.runs(host.namespace(namespace))).await;
     let api = site.api;
     for kind in ["ExampleMachine", "ExampleMachineTemplate"] {
         api.install_crd(provider_crd(INFRASTRUCTURE, kind)).await;
@@ -101,4 +103,5 @@ async fn the_core_hands_init_data_to_one_server_and_join_data_to_every_other_nod
         assert_eq!(data.runs("from the template"), name(owner).starts_with("set-"));
     }
     assert_eq!(site.get("ConfigMap", "demo-lock").await, None);
+    account.assert_had_every_right(&site.namespace);
 }

@@ -12,6 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 
 use super::*;
+use crate::operations::account::DeployedAccount;
 
 /// Writes keys through any member, and keeps those that etcd acknowledged.
 async fn keep_writing(fleet: Arc<Fleet>, acknowledged: Arc<Mutex<BTreeSet<String>>>) {
@@ -28,7 +29,8 @@ async fn keep_writing(fleet: Arc<Fleet>, acknowledged: Arc<Mutex<BTreeSet<String
 
 #[tokio::test]
 async fn scaling_and_three_rollouts_lose_no_acknowledged_write() {
-    let site = Site::start(1, Quirks::default(), json!({})).await;
+    let account = DeployedAccount::direct().await;
+    let site = Site::with(1, Quirks::default(), json!({}), |host| account.runs(host)).await;
     let acknowledged = Arc::<Mutex<BTreeSet<String>>>::default();
     let writer = tokio::spawn(keep_writing(site.fleet.clone(), acknowledged.clone()));
     let converge = async || {
@@ -78,6 +80,7 @@ async fn scaling_and_three_rollouts_lose_no_acknowledged_write() {
     site.api.delete(&site.tcp).await;
     eventually("the control plane to go", async || site.list(CONTROL_PLANE, KIND).await.is_empty()).await;
     assert!(site.list(CORE, "Machine").await.is_empty() && site.fleet.changes() == changes);
+    account.assert_had_every_right(&site.namespace);
 }
 
 #[tokio::test]

@@ -83,7 +83,16 @@ struct Site {
 }
 
 impl Site {
-    async fn start(replicas: i32, quirks: Quirks, mut settings: Value) -> Self {
+    async fn start(replicas: i32, quirks: Quirks, settings: Value) -> Self {
+        Self::with(replicas, quirks, settings, |host| host).await
+    }
+
+    async fn with(
+        replicas: i32,
+        quirks: Quirks,
+        mut settings: Value,
+        adjust: impl FnOnce(HostBuilder) -> HostBuilder,
+    ) -> Self {
         let plane = ControlPlane::shared().await;
         let (api, fleet) = (plane.api(), Fleet::start());
         let namespace = api.fresh_namespace().await;
@@ -91,7 +100,7 @@ impl Site {
         let network =
             json!([{"hosts": [fleet.cidr()], "ports": [50000]}, {"hosts": ["127.0.0.1"], "ports": [port]}]);
         (settings["pollSeconds"], settings["healthSeconds"]) = (1.into(), 2.into());
-        let host = started(api, host(plane, &namespace, network, settings).await).await;
+        let host = started(api, adjust(host(plane, &namespace, network, settings).await)).await;
 
         let (certificate, key) = plane.authority();
         api.create(fixtures::secret(&namespace, "demo-ca", json!({"tls.crt": certificate, "tls.key": key})))
