@@ -31,7 +31,7 @@ use crate::wait::{DEADLINE, Pace};
 use crate::{background, eventually, system};
 
 /// Where the daemon serves its API, inside its network.
-pub const URL: &str = "https://127.0.0.1:8443";
+pub const API_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8443);
 /// The containers' network.
 pub const SUBNET: &str = "10.77.0.0/24";
 /// The address at which containers reach what was [exposed](Lxd::expose).

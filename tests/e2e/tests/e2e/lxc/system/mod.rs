@@ -6,7 +6,7 @@ mod systemd;
 
 use std::net::Ipv4Addr;
 
-use capstan_testbed::lxd::{Image, Lxd, Relay};
+use capstan_testbed::lxd::{API_ADDRESS, Image, Lxd, Relay};
 
 use super::*;
 
@@ -22,7 +22,7 @@ impl Real {
         for image in images {
             lxd.import(*image).await;
         }
-        let (relay, keys) = (lxd.forward((Ipv4Addr::LOCALHOST, 8443)).await, lxd.identity());
+        let (relay, keys) = (lxd.forward(API_ADDRESS).await, lxd.identity());
         let identity = json!({
             "server": format!("https://127.0.0.1:{}", relay.port()),
             "server-crt": keys.server_certificate,
