@@ -50,7 +50,8 @@ async fn the_release_archive_holds_a_working_capstan_and_every_provider() {
     let program = root.path().join("capstan");
     for provider in PROVIDERS {
         let manifest = run_in(root.path(), &program, &["inspect", &format!("plugins/{provider}.wasm")]).await;
-        assert!(manifest.contains(&format!("{provider} {}", env!("CARGO_PKG_VERSION"))), "{manifest}");
+        let words: Vec<_> = manifest.split_whitespace().take(4).collect();
+        assert_eq!(words, ["Name", provider, "Version", env!("CARGO_PKG_VERSION")]);
     }
     assert_works(root.path(), &program).await;
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use capstan_testbed::{ControlPlane, HostBuilder, Proxy};
+use capstan_testbed::{ControlPlane, Host, HostBuilder, Proxy, eventually};
+use serde_json::json;
 use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
-use super::manifests::{HOME, apply, resources, with_token_of};
+use super::manifests::{HOME, apply, kubeconfig_of, resources, with_token_of};
 
 const NAME: &str = "capstan";
 
@@ -46,4 +47,17 @@ impl DeployedAccount {
             answers.iter().any(|(_, request)| request.starts_with("patch ") && request.contains(&place));
         assert!(has_written, "the host did not run as the account");
     }
+}
+
+#[tokio::test]
+async fn the_audit_log_shows_the_403s_of_an_account_with_no_role() {
+    let plane = ControlPlane::shared().await;
+    let home = plane.api().fresh_namespace().await;
+    let metadata = json!({"namespace": home, "name": "bare"});
+    plane.api().create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await;
+    let kubeconfig = kubeconfig_of(plane, &home, "bare").await;
+    let _host =
+        Host::builder(plane).plugin("lxc").namespace(&home).kubeconfig(kubeconfig.path()).spawn().await;
+    eventually("a 403", async || plane.answers_to(&home, "bare").iter().any(|(status, _)| *status == 403))
+        .await;
 }
