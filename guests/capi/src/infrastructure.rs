@@ -34,6 +34,12 @@ pub enum AddressType {
     ExternalDNS,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a doc comment would become a description in each provider's CRD")]
+pub struct TemplateSpec<Spec> {
+    pub template: Template<Spec>,
+}
+
 /// What each object that is made from a template starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Template<Spec> {

@@ -16,19 +16,24 @@ mod init_lock;
 mod kinds;
 mod owner;
 mod reference;
+mod resource;
 mod step;
+mod version;
 
 pub use authority::Authority;
 pub use conditions::{ConditionWriter, DATA_SECRET_AVAILABLE, PAUSED, READY};
 pub use content::{SecretKey, require, secret_bytes, secret_text};
 pub use contract::{Contract, provider_crd};
 pub use data_secret::{BootstrapInitialization, DataSecret, StoredData, refused_secret};
-pub use infrastructure::{AddressType, InfraInitialization, MachineAddress, Template, TemplateMetadata};
+pub use infrastructure::{
+    AddressType, InfraInitialization, MachineAddress, Template, TemplateMetadata, TemplateSpec,
+};
 pub use init_lock::{InitLock, Role};
 pub use kinds::*;
 pub use owner::{Owner, is_paused, load_owner};
 pub use reference::Reference;
 pub use step::{Halt, Step};
+pub use version::Version;
 
 /// The API group of the core kinds.
 pub const GROUP: &str = "cluster.x-k8s.io";

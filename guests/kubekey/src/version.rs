@@ -8,12 +8,8 @@ pub struct Version(u32, u32, u32);
 
 impl Version {
     pub fn parse(text: &str) -> Option<Self> {
-        let numbers = text.strip_prefix('v').unwrap_or(text).split(['+', '-']).next()?;
-        let numbers: Option<Vec<_>> = numbers.split('.').map(|number| number.parse().ok()).collect();
-        match numbers?[..] {
-            [major, minor, patch] => Some(Self(major, minor, patch)),
-            _ => None,
-        }
+        let [major, minor, patch] = capstan_capi::Version::parse(text)?.numbers();
+        Some(Self(major, minor, patch))
     }
 
     /// Whether `text` names this version.

@@ -1,11 +1,11 @@
 //! `KKCluster` and its template.
 
-use capstan_capi::{Endpoint, InfraInitialization, Template};
+use capstan_capi::{Endpoint, InfraInitialization, TemplateSpec, resource};
 use capstan_sdk::{Conditions, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{API_VERSION, Component, Nodes, Registry, resource};
+use super::{API_VERSION, Component, Nodes, Registry};
 
 /// The hosts that a cluster may use, and where their software comes from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -91,8 +91,3 @@ pub struct KKClusterTemplate {
 }
 
 resource!(KKClusterTemplate, API_VERSION, "kkclustertemplates");
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub struct TemplateSpec<Spec> {
-    pub template: Template<Spec>,
-}

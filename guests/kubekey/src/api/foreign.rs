@@ -1,10 +1,10 @@
 //! The parts of other controllers' kinds that this provider reads.
 
-use capstan_capi::{Bootstrap, CONTROL_PLANE_LABEL};
+use capstan_capi::{Bootstrap, CONTROL_PLANE_LABEL, resource};
 use capstan_sdk::{Conditions, ObjectMeta};
 use serde::Deserialize;
 
-use super::{NodeInfo, resource};
+use super::NodeInfo;
 
 pub const CONTROL_PLANE_GROUP: &str = "controlplane.cluster.x-k8s.io";
 pub const CORE: &str = "cluster.x-k8s.io/v1beta2";

@@ -1,11 +1,11 @@
 //! `KKInstance`.
 
-use capstan_capi::CONTROL_PLANE_LABEL;
+use capstan_capi::{CONTROL_PLANE_LABEL, resource};
 use capstan_sdk::{Conditions, ObjectMeta, OwnerReference, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{API_VERSION, ContainerManager, GROUP, Host, KKMachine, Repository, annotation, resource};
+use super::{API_VERSION, ContainerManager, GROUP, Host, KKMachine, Repository, annotation};
 
 /// One claimed host. The provider makes and deletes these.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,11 @@
 //! `KKMachine` and its template.
 
-use capstan_capi::{InfraInitialization, MachineAddress};
+use capstan_capi::{InfraInitialization, MachineAddress, TemplateSpec, resource};
 use capstan_sdk::{Conditions, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{API_VERSION, ContainerManager, Repository, TemplateSpec, resource};
+use super::{API_VERSION, ContainerManager, Repository};
 
 /// A Machine's request for one host of the inventory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

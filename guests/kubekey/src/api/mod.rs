@@ -44,22 +44,6 @@ pub mod annotation {
     pub const SKIP_CLEANUP: &str = "kkinstance.infrastructure.cluster.x-k8s.io/skip-cleanup";
 }
 
-macro_rules! resource {
-    ($kind:ident, $api_version:expr, $plural:literal $(, $fields:expr)?) => {
-        impl capstan_sdk::Resource for $kind {
-            const API_VERSION: &'static str = $api_version;
-            const KIND: &'static str = stringify!($kind);
-            const PLURAL: &'static str = $plural;
-            $(const FIELDS: &'static [&'static str] = $fields;)?
-
-            fn metadata(&self) -> &capstan_sdk::ObjectMeta {
-                &self.metadata
-            }
-        }
-    };
-}
-use resource;
-
 /// The text, or the default if it is not set.
 pub(crate) fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }

@@ -1,11 +1,11 @@
 //! `LXCCluster` and its template.
 
-use capstan_capi::Endpoint;
+use capstan_capi::{Endpoint, TemplateSpec};
 use capstan_sdk::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImageSpec, Progress, TemplateSpec};
+use super::{ImageSpec, Progress};
 
 /// The daemon that a cluster's machines run on, and the load balancer of its control plane.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,7 @@ pub struct LxcCluster {
 #[serde(default)]
 pub struct LxcClusterTemplate {
     pub metadata: ObjectMeta,
+    /// The template itself.
     pub spec: Option<TemplateSpec<ClusterSpec>>,
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use capstan_capi::MachineAddress;
+use capstan_capi::{MachineAddress, TemplateSpec};
 use capstan_sdk::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Progress, TemplateSpec};
+use super::Progress;
 
 /// One instance, of the same name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,7 @@ pub struct LxcMachine {
 #[serde(default)]
 pub struct LxcMachineTemplate {
     pub metadata: ObjectMeta,
+    /// The template itself.
     pub spec: Option<TemplateSpec<MachineSpec>>,
 }
 

@@ -5,32 +5,20 @@
 mod cluster;
 mod machine;
 
-use capstan_capi::InfraInitialization;
-use capstan_sdk::{Conditions, ObjectMeta, Resource};
+use capstan_capi::{InfraInitialization, resource};
+use capstan_sdk::Conditions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::cluster::*;
 pub use self::machine::*;
 
-macro_rules! resource {
-    ($type:ty, $kind:literal, $plural:literal) => {
-        impl Resource for $type {
-            const API_VERSION: &'static str = "infrastructure.cluster.x-k8s.io/v1alpha2";
-            const KIND: &'static str = $kind;
-            const PLURAL: &'static str = $plural;
+const API_VERSION: &str = "infrastructure.cluster.x-k8s.io/v1alpha2";
 
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-        }
-    };
-}
-
-resource!(LxcCluster, "LXCCluster", "lxcclusters");
-resource!(LxcClusterTemplate, "LXCClusterTemplate", "lxcclustertemplates");
-resource!(LxcMachine, "LXCMachine", "lxcmachines");
-resource!(LxcMachineTemplate, "LXCMachineTemplate", "lxcmachinetemplates");
+resource!(LxcCluster as "LXCCluster", API_VERSION, "lxcclusters");
+resource!(LxcClusterTemplate as "LXCClusterTemplate", API_VERSION, "lxcclustertemplates");
+resource!(LxcMachine as "LXCMachine", API_VERSION, "lxcmachines");
+resource!(LxcMachineTemplate as "LXCMachineTemplate", API_VERSION, "lxcmachinetemplates");
 
 /// How far provisioning has come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -51,10 +39,4 @@ pub struct Progress {
 #[serde(default)]
 pub struct StandardConditions {
     pub conditions: Conditions,
-}
-
-/// The template itself.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct TemplateSpec<Spec> {
-    pub template: capstan_capi::Template<Spec>,
 }

@@ -5,15 +5,15 @@
 mod config;
 pub mod rules;
 mod settings;
-mod version;
 
-use capstan_sdk::{Conditions, ObjectMeta, Resource};
+pub use capstan_capi::Version;
+use capstan_capi::resource;
+use capstan_sdk::{Conditions, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::config::{ConfigSpec, TalosConfig};
 pub use self::settings::Settings;
-pub use self::version::Version;
 
 /// The control plane Machines of a Talos cluster, and its etcd.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -27,15 +27,7 @@ pub struct TalosControlPlane {
     pub status: Status,
 }
 
-impl Resource for TalosControlPlane {
-    const API_VERSION: &'static str = "controlplane.cluster.x-k8s.io/v1alpha3";
-    const KIND: &'static str = "TalosControlPlane";
-    const PLURAL: &'static str = "taloscontrolplanes";
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-}
+resource!(TalosControlPlane, "controlplane.cluster.x-k8s.io/v1alpha3", "taloscontrolplanes");
 
 /// What the control plane should be.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

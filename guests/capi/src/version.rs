@@ -20,6 +20,11 @@ impl Version {
         Some(Self { numbers, is_release: !suffix.starts_with('-'), suffix: suffix.into() })
     }
 
+    /// The major, minor and patch numbers.
+    pub fn numbers(&self) -> [u32; 3] {
+        self.numbers
+    }
+
     /// Whether API servers of the two versions may run side by side.
     pub fn is_next_to(&self, other: &Self) -> bool {
         self.numbers[0] == other.numbers[0] && self.numbers[1].abs_diff(other.numbers[1]) <= 1
