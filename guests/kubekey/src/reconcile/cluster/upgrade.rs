@@ -61,17 +61,16 @@ fn advance(
 
     let conditions = &mut kk_cluster.status.conditions;
     let Some(unfinished) = instances.iter().find(|instance| !is_upgraded(instance, target)) else {
-        // The conditions are stored first: without the annotation, no pass would set them.
-        let was_reported = conditions.is_true(CALLED.type_) && conditions.is_true(COMPLETED);
+        set_owners_version(cx, &instances, version)?;
+        if resumes && cluster.spec.paused {
+            cx.patch(cluster, json!({"spec": {"paused": false}}));
+        }
         report.met(conditions, CALLED.type_);
         report.met(conditions, COMPLETED);
-        if was_reported {
-            set_owners_version(cx, &instances, version)?;
-            if resumes && cluster.spec.paused {
-                cx.patch(cluster, json!({"spec": {"paused": false}}));
-            }
-            annotate(cx, kk_cluster.target(), annotation::UPGRADE, Value::Null);
-        }
+        // The conditions are stored first: without the annotation, no pass would set them.
+        let status = json!({"conditions": conditions});
+        cx.patch_status(&*kk_cluster, status);
+        annotate(cx, kk_cluster.target(), annotation::UPGRADE, Value::Null);
         return Ok(());
     };
 
