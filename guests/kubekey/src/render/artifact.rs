@@ -6,6 +6,11 @@ use crate::stop::{Stop, Work};
 const GITHUB: &str = "https://github.com";
 const CN_MIRROR: &str = "https://kubernetes-release.pek3b.qingstor.com";
 
+const ISO_RELEASE: &str = "v2.2.2";
+/// What that release has ISOs for, by the ID and VERSION_ID of os-release.
+const ISO_SYSTEMS: [&str; 7] =
+    ["centos 7", "debian 9", "debian 10", "ubuntu 16.04", "ubuntu 18.04", "ubuntu 20.04", "ubuntu 22.04"];
+
 /// A file for a host.
 #[derive(Clone, Debug)]
 pub struct Artifact {
@@ -162,7 +167,18 @@ impl Catalog<'_> {
         check_word(&file)?;
         let stem = file.rsplit_once('-').map_or(file.trim_end_matches(".iso"), |(stem, _arch)| stem);
         let sums = Sums::Beside(format!("{stem}.iso.sha256sum.txt"));
-        self.artifact(os, version, Source::github("kubesphere/kubekey", "v2.2.2", &file, sums).in_china(None))
+        let source = Source::github("kubesphere/kubekey", ISO_RELEASE, &file, sums).in_china(None);
+        let (makers_url, system) = (source.url.clone(), format!("{os} {version}"));
+        let iso = self.artifact(os, version, source)?;
+        if name == "auto" && iso.url == makers_url && !ISO_SYSTEMS.contains(&system.as_str()) {
+            return Err(Stop::invalid(format!(
+                "KubeKey {ISO_RELEASE} has no ISO for {system}, only for {}: give an ISO's url in \
+                 component.overrides (id {os}, version {version}, arch {arch}), or replace the Machine with \
+                 one whose repository.iso is none",
+                ISO_SYSTEMS.join(", ")
+            )));
+        }
+        Ok(iso)
     }
 
     fn artifact(&self, id: &str, version: &str, source: Source) -> Work<Artifact> {

@@ -156,8 +156,8 @@ fn downloads_come_from_their_makers_with_the_published_sums() {
     let expected = [
         (
             format!("{github}/kubesphere/kubekey/releases/download/v2.2.2/"),
-            "debian12-debs-amd64.iso",
-            "debian12-debs.iso.sha256sum.txt",
+            "debian10-debs-amd64.iso",
+            "debian10-debs.iso.sha256sum.txt",
         ),
         (
             format!(
@@ -251,6 +251,29 @@ fn nothing_is_downloaded_without_a_sum_or_under_a_name_that_is_a_path() {
         (json!({"repository": {"iso": "none", "packages": ["-oDir=/"]}}), "is not a package"),
     ] {
         provisioned(json!({}), machine).assert_ready_says("KKInstance", "h0", &[cause]);
+    }
+}
+
+#[test]
+fn a_system_that_kubekey_has_no_iso_for_is_told_so_and_can_be_given_one() {
+    let own = json!([{"id": "debian", "version": "12", "arch": "amd64", "url": "http://own/debs.iso"}]);
+    let mirrored = "http://mirror/kubesphere/kubekey/releases/download/v2.2.2/debian12-debs-amd64.iso";
+    for (component, download) in
+        [(json!({"overrides": own}), "http://own/debs.iso"), (json!({"host": "http://mirror"}), mirrored)]
+    {
+        let mut site = Site::pair();
+        site.machine(0).os = "debian 12";
+        site.set_spec("KKMachine", "cp", json!({"repository": {"iso": "auto"}}));
+        site.converge();
+        let said =
+            ["InvalidSpec", "no ISO for debian 12, only for centos 7", "id debian, version 12, arch amd64"];
+        site.assert_ready_says("KKInstance", "h0", &said);
+        assert!(urls(&site).is_empty());
+
+        site.set_spec("KKCluster", "demo", json!({"component": component}));
+        site.converge();
+        assert_eq!(site.condition("KKInstance", "h0", "Ready"), "True");
+        assert_eq!(urls(&site)[0], download);
     }
 }
 

@@ -15,6 +15,8 @@ const JOB_SECONDS: i64 = 7;
 #[derive(Default)]
 pub struct Host {
     pub name: String,
+    /// The ID and VERSION_ID of its os-release.
+    pub os: &'static str,
     pub key: String,
     pub password: String,
     /// Every call fails with this code.
@@ -42,7 +44,13 @@ pub struct Job {
 
 impl Host {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), key: key(name), password: PASSWORD.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            os: "debian 10",
+            key: key(name),
+            password: PASSWORD.into(),
+            ..Self::default()
+        }
     }
 
     pub fn started_jobs(&self) -> Vec<&str> {
@@ -146,7 +154,7 @@ impl Host {
     }
 
     fn survey(&self, folder: &str, now: i64) -> String {
-        let mut lines = vec!["Welcome!".to_owned(), "os debian 12".into()];
+        let mut lines = vec!["Welcome!".to_owned(), format!("os {}", self.os)];
         lines.extend(self.facts.iter().map(|fact| format!("has {fact}")));
         let files = self.files.iter().filter(|(path, is_there)| **is_there && path.starts_with(folder));
         lines.extend(files.map(|(path, _)| format!("file {}", file_name(path))));
