@@ -1,24 +1,19 @@
 //! Runs a bootstrap provider's whole story again for each of its writes, with a mishap at that write.
 
+mod mishap;
+
 use capstan_sdk::testing::TestHost;
-use capstan_sdk::{Error, code};
 use serde_json::{Value, json};
+
+use self::mishap::Mishap;
 
 const MOST_ROUNDS: usize = 20;
 
-#[derive(Clone, Copy, Debug)]
-enum Mishap {
-    Refusal,
-    LostReply,
-    CrashBefore,
-    CrashAfter,
-}
-
-/// The writes of each pass so far, and the mishap to come: in which pass, at which write.
+/// The writes of each pass so far, and the mishap to come, with the number of its pass.
 #[derive(Debug, Default)]
 pub struct Run {
     passes: Vec<Vec<String>>,
-    mishap: Option<(Mishap, usize, usize, String)>,
+    mishap: Option<(usize, Mishap)>,
 }
 
 impl Run {
@@ -37,18 +32,9 @@ impl Run {
     }
 
     fn pass(&mut self, host: &mut TestHost, kind: &str, name: &str) -> bool {
-        let due = self.mishap.as_ref().filter(|(_, pass, ..)| *pass == self.passes.len());
+        let due = self.mishap.as_ref().filter(|(pass, _)| *pass == self.passes.len());
         let pass = match due {
-            Some((Mishap::CrashBefore, _, index, _)) => host.reconcile_and_crash(kind, name, *index),
-            Some((Mishap::CrashAfter, _, index, _)) => host.reconcile_and_crash(kind, name, index + 1),
-            Some((Mishap::Refusal, .., write)) => {
-                host.fail_write(write, Error::new(code::UNAVAILABLE, "the server is away"));
-                host.reconcile(kind, name)
-            }
-            Some((Mishap::LostReply, .., write)) => {
-                host.lose_reply(write);
-                host.reconcile(kind, name)
-            }
+            Some((_, mishap)) => mishap.befall(host, kind, name),
             None => host.reconcile(kind, name),
         };
         let is_quiet = due.is_none() && pass.writes.is_empty() && pass.result.is_ok();
@@ -61,12 +47,10 @@ impl Run {
 pub fn at_each_write(story: impl Fn(&mut Run) -> Value) -> (Value, usize) {
     let mut calm = Run::default();
     let end = story(&mut calm);
-    for (pass, writes) in calm.passes.iter().enumerate() {
-        for (index, write) in writes.iter().enumerate() {
-            for mishap in [Mishap::Refusal, Mishap::LostReply, Mishap::CrashBefore, Mishap::CrashAfter] {
-                let mut run = Run { passes: Vec::new(), mishap: Some((mishap, pass, index, write.clone())) };
-                assert_eq!(story(&mut run), end, "{run:#?}");
-            }
+    for (pass, writes) in calm.passes.iter().enumerate().filter(|(_, writes)| !writes.is_empty()) {
+        for mishap in (0..=writes.len()).map(Mishap::Crash).chain(Mishap::failures_of(writes)) {
+            let mut run = Run { passes: Vec::new(), mishap: Some((pass, mishap)) };
+            assert_eq!(story(&mut run), end, "{run:#?}");
         }
     }
     (end, calm.passes.concat().len())

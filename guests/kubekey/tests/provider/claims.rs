@@ -20,7 +20,8 @@ fn twenty_machines_racing_for_ten_hosts_through_crashes_claim_each_once_and_stra
             site.host.lose_reply(&format!("create KKInstance h{index}"));
         }
         for _ in 0..150 {
-            site.crash = (random.u8(..4) == 0).then(|| (site.passes.len(), random.usize(..5)));
+            site.mishap =
+                (random.u8(..4) == 0).then(|| (site.passes.len(), Mishap::Crash(random.usize(..5))));
             site.step(|count| random.usize(..count));
         }
         site.run_for(5);

@@ -2,8 +2,9 @@
 
 use crate::site::*;
 
-/// Lets the host die after each write and each outside call of `story` in turn.
-pub fn crash_everywhere(start: impl Fn() -> Site, story: impl Fn(&mut Site)) {
+/// Lets the host die after each write and each outside call of `story` in turn, and each write be
+/// refused or lose its reply.
+pub fn disturb_everywhere(start: impl Fn() -> Site, story: impl Fn(&mut Site)) {
     let mut undisturbed = start();
     let first = undisturbed.passes.len();
     story(&mut undisturbed);
@@ -16,11 +17,12 @@ pub fn crash_everywhere(start: impl Fn() -> Site, story: impl Fn(&mut Site)) {
     assert_same(&site.state(), &expected, "after every plan");
 
     for (number, pass) in undisturbed.passes.iter().enumerate().skip(first) {
-        for after in 1..pass.writes.len() + pass.calls.len() {
+        let crashes = (1..pass.writes.len() + pass.calls.len()).map(Mishap::Crash);
+        for mishap in crashes.chain(Mishap::failures_of(&pass.writes)) {
             let mut site = start();
-            site.crash = Some((number, after));
+            site.mishap = Some((number, mishap.clone()));
             story(&mut site);
-            assert_same(&site.state(), &expected, &format!("after {after} of {pass:#?}"));
+            assert_same(&site.state(), &expected, &format!("after {mishap:?} in {pass:#?}"));
             site.assert_quiet();
         }
     }
@@ -40,8 +42,8 @@ fn single() -> Site {
 }
 
 #[test]
-fn a_crash_at_any_point_of_provisioning_starts_no_job_twice() {
-    crash_everywhere(single, |site| {
+fn a_crash_or_failed_write_at_any_point_of_provisioning_starts_no_job_twice() {
+    disturb_everywhere(single, |site| {
         site.converge();
         assert_eq!(site.machine(0).started_jobs(), PROVISIONING);
         assert!(site.machine(0).script("cloud-config").contains("kubeadm init"));
@@ -49,8 +51,8 @@ fn a_crash_at_any_point_of_provisioning_starts_no_job_twice() {
 }
 
 #[test]
-fn a_crash_at_any_point_of_a_deletion_still_cleans_the_host_once() {
-    crash_everywhere(
+fn a_crash_or_failed_write_at_any_point_of_a_deletion_still_cleans_the_host_once() {
+    disturb_everywhere(
         || single().converged(),
         |site| {
             site.host.delete("KKMachine", "cp");

@@ -3,6 +3,8 @@ mod cluster;
 mod crashes;
 mod faults;
 mod lifecycle;
+#[path = "../../../capi/tests/support/mishap.rs"]
+mod mishap;
 mod scripts;
 mod site;
 mod stand_in;

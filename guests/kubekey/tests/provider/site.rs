@@ -11,6 +11,7 @@ use capstan_sdk::ssh::Call;
 use capstan_sdk::testing::{Pass, TestCluster, TestHost};
 pub use serde_json::{Value, json};
 
+pub use crate::mishap::Mishap;
 use crate::stand_in::Host;
 pub use crate::stand_in::{PASSWORD, VERSION};
 
@@ -27,8 +28,8 @@ pub struct Site {
     /// By address.
     hosts: Rc<RefCell<BTreeMap<String, Host>>>,
     pub passes: Vec<Pass>,
-    /// The host dies in the pass of this number, after this many writes and calls.
-    pub crash: Option<(usize, usize)>,
+    /// What befalls the pass of this number.
+    pub mishap: Option<(usize, Mishap)>,
     pub dies_after_each_plan: bool,
 }
 
@@ -50,7 +51,7 @@ impl Site {
         });
         host.on_http(|_| Ok(Response::new(200).with_body(PUBLISHED_SUM)));
         let mut site =
-            Self { host, workload, hosts, passes: Vec::new(), crash: None, dies_after_each_plan: false };
+            Self { host, workload, hosts, passes: Vec::new(), mishap: None, dies_after_each_plan: false };
         site.add_cluster("demo", (0..size).map(|index| (format!("h{index}"), format!("10.0.0.{index}"))));
         site
     }
@@ -171,9 +172,9 @@ impl Site {
                 .advance(self.host.next_timer().unwrap_or(Duration::MAX).min(Duration::from_secs(5)));
         }
         let (kind, name) = &due[pick(due.len())];
-        self.passes.push(match self.crash {
-            Some((number, after)) if number == self.passes.len() => {
-                self.host.reconcile_and_crash(kind, name, after)
+        self.passes.push(match &self.mishap {
+            Some((number, mishap)) if *number == self.passes.len() => {
+                mishap.befall(&mut self.host, kind, name)
             }
             _ => self.host.reconcile(kind, name),
         });

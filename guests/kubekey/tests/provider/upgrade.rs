@@ -2,7 +2,7 @@
 
 use capstan_sdk::{Error, code};
 
-use crate::crashes::crash_everywhere;
+use crate::crashes::disturb_everywhere;
 use crate::site::*;
 use crate::takeover::upstreams;
 
@@ -116,13 +116,30 @@ fn it_works_with_no_workers_and_leaves_a_users_pause_and_cordon_alone() {
 }
 
 #[test]
-fn a_crash_at_any_point_of_an_upgrade_changes_nothing() {
-    crash_everywhere(upstreams, |site| {
+fn a_crash_or_failed_write_at_any_point_of_an_upgrade_changes_nothing() {
+    disturb_everywhere(upstreams, |site| {
         ask(site);
         site.converge();
         assert_upgraded(site);
         assert!(!is_paused(site) && cordoned(site).is_empty());
     });
+}
+
+#[test]
+fn a_cluster_that_cannot_be_resumed_is_reported_until_it_can() {
+    let mut site = fleet(1, 0);
+    ask(&mut site);
+    site.run_until(is_paused);
+    for _ in 0..4 {
+        site.host.fail_write("patch Cluster demo", Error::new(code::UNAVAILABLE, "the server is away"));
+    }
+    let said = |site: &Site| site.condition("KKCluster", "demo", "CallKKInstanceInPlaceUpgrade");
+    site.run_until(|site| said(site).contains("the server is away"));
+    site.run_until(|site| said(site) == "True");
+    assert!(!is_paused(&site));
+    site.converge();
+    assert_upgraded(&site);
+    assert_eq!(said(&site), "True");
 }
 
 #[test]

@@ -1,12 +1,14 @@
-//! The host dies after each outside call and each write, in turn.
+//! The host dies after each outside call and each write in turn, and each write is refused or loses its reply.
 
 use std::time::Duration;
 
 use capstan_sdk::Timestamp;
+use capstan_sdk::testing::Pass;
 use serde_json::{Value, json};
 
 use crate::deletion::{assert_all_gone, delete_everything};
 use crate::fixture::*;
+use crate::mishap::Mishap;
 use crate::node::{tainted_node, workload};
 
 /// Long enough for an undisturbed run, and short of the first poll.
@@ -60,12 +62,11 @@ fn next_due(world: &mut World, end: Timestamp) -> Option<(String, String)> {
     None
 }
 
-/// Runs this many passes at most, and gives the number of calls and writes of each.
-fn run_passes(world: &mut World, end: Timestamp, most: usize) -> Vec<usize> {
+/// Runs this many passes at most.
+fn run_passes(world: &mut World, end: Timestamp, most: usize) -> Vec<Pass> {
     let run = || {
         let (kind, name) = next_due(world, end)?;
-        let pass = world.host.reconcile(&kind, &name);
-        Some(pass.calls.len() + pass.writes.len())
+        Some(world.host.reconcile(&kind, &name))
     };
     std::iter::from_fn(run).take(most).collect()
 }
@@ -87,26 +88,28 @@ fn end_state(world: &World) -> Value {
     json!([objects, world.daemon().state()])
 }
 
-/// A world for each step of each pass, in which the host died after that step.
-fn crashed(scenario: Scenario) -> impl Iterator<Item = (String, World)> {
+/// A world for each mishap that can befall each pass, just after it.
+fn disturbed(scenario: Scenario) -> impl Iterator<Item = (String, World)> {
     let mut undisturbed = scenario();
     let end = undisturbed.host.now() + WINDOW;
-    let lengths = run_passes(&mut undisturbed, end, usize::MAX).into_iter().enumerate();
-    let points: Vec<_> =
-        lengths.flat_map(|(pass, length)| (1..=length).map(move |step| (pass, step))).collect();
+    let mut points = Vec::new();
+    for (number, pass) in run_passes(&mut undisturbed, end, usize::MAX).iter().enumerate() {
+        let crashes = (1..=pass.calls.len() + pass.writes.len()).map(Mishap::Crash);
+        points.extend(crashes.chain(Mishap::failures_of(&pass.writes)).map(|mishap| (number, mishap)));
+    }
     assert!(points.len() > 10, "the scenario does next to nothing");
-    points.into_iter().map(move |(pass, step)| {
+    points.into_iter().map(move |(pass, mishap)| {
         let mut world = scenario();
         run_passes(&mut world, end, pass);
         let (kind, name) = next_due(&mut world, end).unwrap();
-        world.host.reconcile_and_crash(&kind, &name, step);
-        (format!("step {step} of pass {pass}, over {name}"), world)
+        mishap.befall(&mut world.host, &kind, &name);
+        (format!("{mishap:?} in pass {pass}, over {name}"), world)
     })
 }
 
-fn assert_every_crash_is_made_up_for(scenario: Scenario) {
+fn assert_every_mishap_is_made_up_for(scenario: Scenario) {
     let undisturbed = finished(scenario());
-    for (point, world) in crashed(scenario) {
+    for (point, world) in disturbed(scenario) {
         let mut world = finished(world);
         assert_eq!(end_state(&world), end_state(&undisturbed), "after {point}");
         assert_eq!(world.daemon().count("POST /instances"), undisturbed.daemon().count("POST /instances"));
@@ -119,31 +122,31 @@ fn assert_every_crash_is_made_up_for(scenario: Scenario) {
 #[test]
 fn provisioning_a_container_behind_haproxy_ends_as_if_undisturbed() {
     assert_eq!(finished(haproxy_with_a_profile()).says("cp", "Ready"), "True");
-    assert_every_crash_is_made_up_for(haproxy_with_a_profile);
+    assert_every_mishap_is_made_up_for(haproxy_with_a_profile);
 }
 
 #[test]
 fn provisioning_kind_behind_ovn_ends_as_if_undisturbed() {
     assert_eq!(finished(kind_on_ovn()).says("cp", "Ready"), "True");
-    assert_every_crash_is_made_up_for(kind_on_ovn);
+    assert_every_mishap_is_made_up_for(kind_on_ovn);
 }
 
 #[test]
 fn scaling_down_ends_as_if_undisturbed() {
-    assert_every_crash_is_made_up_for(scaling_down);
+    assert_every_mishap_is_made_up_for(scaling_down);
 }
 
 #[test]
 fn tearing_down_leaves_nothing() {
     let scenarios: [Scenario; 2] = [|| tearing_down(haproxy_with_a_profile), || tearing_down(kind_on_ovn)];
-    for (_, world) in scenarios.into_iter().flat_map(crashed) {
+    for (_, world) in scenarios.into_iter().flat_map(disturbed) {
         assert_all_gone(&finished(world));
     }
 }
 
 #[test]
 fn deleting_everything_while_the_host_is_down_leaves_no_orphan() {
-    for (_, mut world) in crashed(haproxy_with_a_profile) {
+    for (_, mut world) in disturbed(haproxy_with_a_profile) {
         delete_everything(&mut world);
         world.run();
         assert_eq!(world.daemon().instances.keys().collect::<Vec<_>>(), NOTHING);

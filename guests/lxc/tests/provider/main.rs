@@ -7,6 +7,8 @@ mod identity;
 mod instance;
 mod kind;
 mod lifecycle;
+#[path = "../../../capi/tests/support/mishap.rs"]
+mod mishap;
 #[path = "../mock/mod.rs"]
 mod mock;
 mod node;

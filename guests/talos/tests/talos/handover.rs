@@ -1,9 +1,10 @@
-//! Crashes, taking over from upstream, and handing back.
+//! Crashes, failed writes, taking over from upstream, and handing back.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::mishap::Mishap;
 use crate::stage::*;
 use crate::world::{Management, Spec};
 
@@ -28,9 +29,11 @@ fn state(stage: &mut Stage) -> Value {
     state
 }
 
-/// Builds one replica and rolls it, with the host dying once after `life` writes and calls.
-fn build_and_roll(mut life: Option<usize>) -> Stage {
+/// Builds one replica and rolls it. The host dies once after `life` writes and calls, or `mishap`
+/// befalls the pass of that number.
+fn build_and_roll(mut life: Option<usize>, mishap: Option<(usize, Mishap)>) -> Stage {
     let mut stage = Stage::empty(Spec::of(1));
+    stage.management.mishap = mishap;
     for revision in [0, 1] {
         stage.change(|spec| spec.revision = revision);
         let has_converged = (0..100).any(|_| {
@@ -47,7 +50,7 @@ fn build_and_roll(mut life: Option<usize>) -> Stage {
 
 #[test]
 fn a_crash_after_each_write_or_call_in_turn_ends_in_the_same_state_and_stays_quiet() {
-    let mut undisturbed = build_and_roll(None);
+    let mut undisturbed = build_and_roll(None, None);
     let expected = state(&mut undisturbed);
     // A pass makes its calls before its writes, and only its last calls change anything.
     let (mut lives, mut spent) = (Vec::new(), 0);
@@ -60,11 +63,27 @@ fn a_crash_after_each_write_or_call_in_turn_ends_in_the_same_state_and_stays_qui
     }
     assert!(lives.len() > 50);
     for life in lives {
-        let mut stage = build_and_roll(Some(life));
-        assert_eq!(state(&mut stage), expected, "after a crash at step {life}");
-        let later = stage.host().run_for(Duration::from_mins(1));
-        assert!(later.iter().all(|pass| pass.writes.is_empty()), "after a crash at step {life}");
+        assert_ends_in(&expected, build_and_roll(Some(life), None), &format!("a crash at step {life}"));
     }
+}
+
+#[test]
+fn a_refusal_or_a_lost_reply_at_each_write_in_turn_ends_in_the_same_state_and_stays_quiet() {
+    let mut undisturbed = build_and_roll(None, None);
+    let expected = state(&mut undisturbed);
+    assert!(undisturbed.writes("").len() > 20);
+    for (number, pass) in undisturbed.management.passes.iter().enumerate() {
+        for mishap in Mishap::failures_of(&pass.writes) {
+            let cause = format!("{mishap:?} in pass {number}");
+            assert_ends_in(&expected, build_and_roll(None, Some((number, mishap))), &cause);
+        }
+    }
+}
+
+fn assert_ends_in(expected: &Value, mut stage: Stage, cause: &str) {
+    assert_eq!(state(&mut stage), *expected, "after {cause}");
+    let later = stage.host().run_for(Duration::from_mins(1));
+    assert!(later.iter().all(|pass| pass.writes.is_empty()), "after {cause}");
 }
 
 #[test]

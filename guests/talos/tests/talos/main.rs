@@ -5,6 +5,8 @@ mod health;
 mod holds;
 mod kubeconfig;
 mod machines;
+#[path = "../../../capi/tests/support/mishap.rs"]
+mod mishap;
 mod removal;
 mod rules;
 mod simulation;

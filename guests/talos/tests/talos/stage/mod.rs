@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 pub use self::objects::*;
 use crate::fleet::Fleet;
+use crate::mishap::Mishap;
 use crate::wire;
 use crate::world::{GRACE, Management, Report, Seen, Spec, World};
 
@@ -20,6 +21,8 @@ pub struct Objects {
     pub host: TestHost,
     /// Every pass so far.
     pub passes: Vec<Pass>,
+    /// What befalls the pass of this number.
+    pub mishap: Option<(usize, Mishap)>,
     pub fleet: Rc<RefCell<Fleet>>,
     spec: Spec,
 }
@@ -34,7 +37,7 @@ impl Objects {
         let served = fleet.clone();
         host.on_http(move |request| wire::serve(&mut *served.borrow_mut(), request));
         host.workload(KUBECONFIG).set_reachable(false);
-        Self { host, passes: Vec::new(), fleet, spec: Spec::of(1) }
+        Self { host, passes: Vec::new(), mishap: None, fleet, spec: Spec::of(1) }
     }
 }
 
@@ -43,14 +46,16 @@ impl Management for Objects {
         // The test host counts calls and writes itself.
         let life = self.fleet.borrow_mut().life.take();
         self.host.workload(KUBECONFIG).set_reachable(self.fleet.borrow().has_quorum());
-        let pass = match life {
-            Some(life) => self.host.reconcile_and_crash(KIND, NAME, life),
+        let due = self.mishap.take_if(|(number, _)| *number == self.passes.len());
+        let is_disturbed = due.is_some();
+        let pass = match due.map(|(_, mishap)| mishap).or(life.map(Mishap::Crash)) {
+            Some(mishap) => mishap.befall(&mut self.host, KIND, NAME),
             None => self.host.reconcile(KIND, NAME),
         };
         assert!(life.is_some() || pass.result.is_ok(), "{pass:#?}");
         self.fleet.borrow_mut().life =
             life.map(|life| life.saturating_sub(pass.calls.len() + pass.writes.len()));
-        let is_quiet = pass.writes.is_empty() && self.fleet.borrow().life != Some(0);
+        let is_quiet = !is_disturbed && pass.writes.is_empty() && self.fleet.borrow().life != Some(0);
         self.passes.push(pass);
         is_quiet && condition(&self.host.get(KIND, NAME).unwrap(), "Converged")["status"] != "False"
     }
