@@ -6,8 +6,8 @@ use std::time::Duration;
 use tracing::{debug, error, warn};
 
 use super::Version;
-use super::journal::Note;
 use super::live::{Input, LiveWorld};
+use super::note::Note;
 use super::pass::Pass;
 use super::queue::Verdict;
 use super::recording::{Ending, Recording};

@@ -7,15 +7,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Work;
-use super::playback::describe;
-use super::recording::{Exchange, Recording};
-use crate::model::{Acquisition, FailedWrite, Redactor, title};
-use crate::outbound::call::Call;
-use crate::sandbox::{Answer, Ask};
-use crate::telemetry::shorten;
+use super::note::{Note, Packed, Packer};
+use super::recording::Recording;
+use crate::model::FailedWrite;
 
 const EVENTFUL_NOTES: usize = 4;
-const MOST_LINES: usize = 32;
 const MOST_RECORDINGS: usize = 64;
 const RECORDING_BYTES: usize = 4 << 20;
 
@@ -48,98 +44,6 @@ pub struct Explanation {
     pub passes: Vec<Note>,
 }
 
-/// One pass, in words that hold no Secret value.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Note {
-    pub time: jiff::Timestamp,
-    pub millis: u64,
-    pub version: Box<str>,
-    pub digest: Box<str>,
-    pub woken_by: Box<str>,
-    pub read: Box<[Box<str>]>,
-    pub waits_for: Box<[Box<str>]>,
-    #[serde(default)]
-    pub called: Box<[Box<str>]>,
-    pub wrote: Box<[Box<str>]>,
-    pub result: Box<str>,
-    #[serde(skip)]
-    failed: bool,
-    /// Whether a call may have changed something outside.
-    #[serde(skip)]
-    acted: bool,
-}
-
-impl Note {
-    /// `sent` indexes the plan. `result` is `Err` if the pass failed.
-    pub(super) fn of(
-        recording: &Recording,
-        woken_by: String,
-        sent: &[usize],
-        result: Result<String, String>,
-        redactor: &Redactor,
-    ) -> Self {
-        let home = recording.home();
-        let (mut read, mut waits_for) = (Vec::new(), Vec::new());
-        for exchange in &recording.exchanges {
-            let subject = describe(&exchange.question.ask, home);
-            match (&exchange.question.ask, &exchange.answer) {
-                (Ask::GenerateKey(_) | Ask::Sign(_), _) => continue,
-                (Ask::Outside(call), _) => {
-                    let secrets = call.secrets();
-                    read.extend(secrets.map(|it| title("Secret", it.namespace.as_deref(), &it.secret, home)));
-                    continue;
-                }
-                (Ask::Get(_), Answer::Objects(found)) if found.is_empty() => waits_for.push(subject.clone()),
-                (_, Answer::Lock(Acquisition { acquired: false, holder })) => {
-                    waits_for.push(format!("{subject}, held by {holder}"))
-                }
-                (_, Answer::Error(failure)) => {
-                    waits_for.push(format!("{subject} ({})", failure.code.as_str()))
-                }
-                _ => {}
-            }
-            read.push(subject);
-        }
-        let written = || sent.iter().filter_map(|index| recording.ending.plan().get(*index));
-        // What it found absent and then made, it does not wait for.
-        waits_for.retain(|subject| written().all(|write| write.target.title(home) != *subject));
-
-        let lines = |lines: Vec<String>| {
-            let mut distinct: Vec<Box<str>> = Vec::new();
-            for line in lines {
-                let line = shorten(&redactor.scrub(&line), 320).into();
-                if distinct.len() == MOST_LINES {
-                    distinct.push("...".into());
-                    break;
-                } else if !distinct.contains(&line) {
-                    distinct.push(line);
-                }
-            }
-            distinct.into_boxed_slice()
-        };
-        let time = recording.chance.time;
-        Self {
-            time,
-            millis: jiff::Timestamp::now().duration_since(time).as_millis().try_into().unwrap_or_default(),
-            version: recording.version.as_str().into(),
-            digest: recording.identity.digest.as_str().into(),
-            woken_by: woken_by.into(),
-            read: lines(read),
-            waits_for: lines(waits_for),
-            called: lines(recording.exchanges.iter().filter_map(Exchange::call_line).collect()),
-            acted: recording.calls().any(Call::acts),
-            wrote: lines(written().map(|write| write.title(home)).collect()),
-            failed: result.is_err(),
-            result: shorten(&result.unwrap_or_else(|error| error), 512).into(),
-        }
-    }
-
-    fn is_eventful(&self) -> bool {
-        self.failed || self.acted || !self.wrote.is_empty()
-    }
-}
-
 /// About one object. A namesake with another UID starts afresh.
 #[derive(Default)]
 pub(super) struct Memory {
@@ -148,7 +52,7 @@ pub(super) struct Memory {
     pub failed_write: Option<Box<(String, FailedWrite)>>,
     /// A candidate's failures in a row, and that candidate's digest.
     pub strikes: Option<Box<(String, u32)>>,
-    notes: Vec<Note>,
+    notes: Vec<Packed>,
 }
 
 /// The latest recordings, bounded in number and size.
@@ -185,6 +89,7 @@ struct Shelves {
 pub(super) struct Journal {
     objects: Mutex<HashMap<Work, Memory>>,
     shelves: Mutex<Shelves>,
+    packer: Packer,
 }
 
 impl Journal {
@@ -213,8 +118,9 @@ impl Journal {
             *added += 1;
             shelf.add(*added, size, recording.clone());
         }
+        let note = self.packer.pack(note);
         self.with(work, &recording.object.0.uid, |memory| {
-            memory.notes.retain(Note::is_eventful);
+            memory.notes.retain(|note| note.is_eventful);
             memory.notes.drain(..memory.notes.len().saturating_sub(EVENTFUL_NOTES));
             memory.notes.reserve_exact(1);
             memory.notes.push(note);
@@ -222,7 +128,8 @@ impl Journal {
     }
 
     pub fn notes_on(&self, work: &Work) -> Vec<Note> {
-        self.objects.lock().get(work).map(|memory| memory.notes.clone()).unwrap_or_default()
+        let objects = self.objects.lock();
+        objects.get(work).into_iter().flat_map(|memory| &memory.notes).filter_map(Packed::unpack).collect()
     }
 
     /// The passes that wrote or called since this serial number, and the next one to ask with.

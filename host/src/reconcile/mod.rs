@@ -8,6 +8,7 @@ mod follow;
 mod journal;
 mod lanes;
 mod live;
+mod note;
 mod offline;
 mod pass;
 mod playback;

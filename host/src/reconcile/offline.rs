@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::journal::Note;
 use super::live::{Input, LiveWorld, StandIn};
+use super::note::Note;
 use super::recording::Ending;
 use super::wake_index::WakeIndex;
 use super::{Policy, Version, Work};
