@@ -19,11 +19,11 @@ pub struct Crds {
 
 impl Crds {
     pub async fn run(self) -> anyhow::Result<()> {
-        let crds = match &self.file {
-            Some(file) => self.sandbox.load(file).await?.version.manifest.crds(),
+        let crds: Vec<_> = match &self.file {
+            Some(file) => self.sandbox.load(file).await?.version.manifest.crds().collect(),
             None => own_crds().into(),
         };
-        for crd in &crds {
+        for crd in crds {
             print(&format!("---\n{}", serde_saphyr::to_string(&with_clusterctl_label(crd))?))?;
         }
         Ok(())

@@ -33,9 +33,7 @@ fn crd_names(loaded: &Loaded) -> Vec<String> {
         .version
         .manifest
         .crds()
-        .iter()
-        .filter_map(|crd| crd["metadata"]["name"].as_str())
-        .map(str::to_owned)
+        .filter_map(|crd| crd["metadata"]["name"].as_str().map(str::to_owned))
         .collect()
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tracing::{debug, info, warn};
 
 use super::Api;
-use super::call::Call;
+use super::call::{Call, METADATA};
 use super::definitions::Definition;
 use super::pace::Pauses;
 use super::reply::decode;
@@ -19,21 +19,26 @@ const INSTALLED_FOR: &str = "capstan.dev/installed-for";
 const DIGEST: &str = "capstan.dev/crd-digest";
 
 /// `clusterctl move` skips the objects of a CRD that lacks this label.
-pub fn with_clusterctl_label(crd: &Value) -> Value {
-    let mut crd = crd.clone();
+pub fn with_clusterctl_label(mut crd: Value) -> Value {
     json_patch::merge(&mut crd, &json!({"metadata": {"labels": {"clusterctl.cluster.x-k8s.io": ""}}}));
     crd
 }
 
 /// Retries while the API server is away, and a standby waits until it leads.
 /// Any other failure is logged, and the last is returned.
-pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value], access: &Access) -> Option<Failure> {
+pub async fn install_crds(
+    api: &Api,
+    plugin: &str,
+    crds: impl IntoIterator<Item = Value>,
+    access: &Access,
+) -> Option<Failure> {
     let mut problem = None;
     for crd in crds {
+        let crd = marked(plugin, crd);
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         let attempt = || async {
             access.check_group(crd["spec"]["group"].as_str().unwrap_or_default())?;
-            install(api, name, marked(plugin, crd)).await
+            install(api, name, &crd).await
         };
         let mut pauses = Pauses::default();
         while let Err(Failure { code, message }) = attempt().await {
@@ -52,7 +57,7 @@ pub async fn install_crds(api: &Api, plugin: &str, crds: &[Value], access: &Acce
     problem
 }
 
-fn marked(plugin: &str, crd: &Value) -> Value {
+fn marked(plugin: &str, crd: Value) -> Value {
     let mut crd = with_clusterctl_label(crd);
     let digest = hex::encode(digest(&SHA256, crd.to_string().as_bytes()));
     json_patch::merge(
@@ -62,15 +67,17 @@ fn marked(plugin: &str, crd: &Value) -> Value {
     crd
 }
 
-async fn install(api: &Api, name: &str, mut wanted: Value) -> Result<(), Failure> {
+async fn install(api: &Api, name: &str, wanted: &Value) -> Result<(), Failure> {
     let resource =
         Resource { kind: Kind::crd(), plural: "customresourcedefinitions".into(), namespaced: false };
     let key = Key::new("", name);
-    let installed: Value = match api.send(Call::object(Method::GET, &resource, &key)).await {
+    let get = || Call::object(Method::GET, &resource, &key);
+    // A schema takes megabytes once parsed, and only an update needs it.
+    let installed: Value = match api.send(get().accept(METADATA)).await {
         Err(failure) if failure.code == Code::NotFound => {
             let create =
                 Call::collection(Method::POST, &resource, "").parameter("fieldManager", FIELD_MANAGER);
-            api.send(create.json(&wanted)).await?;
+            api.send(create.json(wanted)).await?;
             info!(crd = name, "installed a CRD");
             return Ok(());
         }
@@ -82,7 +89,8 @@ async fn install(api: &Api, name: &str, mut wanted: Value) -> Result<(), Failure
     if !agrees_on(INSTALLED_FOR) || has_foreign_spec(&installed) {
         info!(crd = name, "leaving a CRD that someone else installed or edited");
     } else if !agrees_on(DIGEST) {
-        check_nothing_is_lost(&installed, &wanted)?;
+        check_nothing_is_lost(&decode(&api.send(get()).await?)?, wanted)?;
+        let mut wanted = wanted.clone();
         wanted["metadata"]["resourceVersion"] = installed["metadata"]["resourceVersion"].clone();
         let update = Call::object(Method::PATCH, &resource, &key).parameter("fieldManager", FIELD_MANAGER);
         api.send(update.merge_patch(&wanted)).await?;

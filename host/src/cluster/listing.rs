@@ -5,11 +5,10 @@ use std::sync::Arc;
 use http::Method;
 
 use super::Api;
-use super::call::Call;
+use super::call::{Call, METADATA_LIST};
 use super::reply::{Page, decode, unreadable};
 use crate::model::{Failure, Object, Resource};
 
-pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// What a page weighs by itself, so that endless empty ones come to an end too.
 const PAGE_WEIGHT: usize = 4 << 10;
 

@@ -12,14 +12,13 @@ use serde::Deserialize;
 use tokio::time::timeout;
 use tracing::info;
 
-use super::call::Call;
+use super::call::{Call, METADATA};
 use super::pace::Bucket;
 use super::reply::{Position, Status, decode, no_answer};
 use super::source::Source;
 use super::store::WatchEvent;
 use crate::model::{Code, Failure, Parts, Resource};
 
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 /// A workload cluster's events in a second. A large one counts once more for each [`EVENT_BYTES`].
 const EVENTS: NonZeroU32 = NonZeroU32::new(500).unwrap();
 const EVENT_BYTES: usize = 8 << 10;

@@ -19,8 +19,8 @@ use tracing::{debug, info, warn};
 
 use super::api::WORKLOAD_TIMEOUT;
 use super::cache::Origin;
-use super::call::Call;
-use super::listing::{Listing, METADATA_LIST};
+use super::call::{Call, METADATA_LIST};
+use super::listing::Listing;
 use super::pace::{FIRST_PAUSE, LONGEST_PAUSE, Pauses};
 use super::reply::{Page, decode};
 use super::source::Source;

@@ -90,7 +90,7 @@ impl Survey {
     }
 
     pub fn handover(&self, manifest: &Manifest, now: jiff::Timestamp) -> Handover {
-        let crds = manifest.crds();
+        let crds: Vec<_> = manifest.crds().collect();
         let is_own = |crd: &&Value| {
             let qualified =
                 format!("{}.{}", text(&crd["spec"]["names"]["kind"]), text(&crd["spec"]["group"]));

@@ -117,9 +117,9 @@ impl Manifest {
         self.controllers.iter().find(|it| it.kind == kind && group_of(&it.api_version) == group)
     }
 
-    /// One that is nested too deeply to parse is null, which `check` refuses.
-    pub fn crds(&self) -> Vec<Value> {
-        self.crds.iter().map(|crd| serde_json::from_str(crd.get()).unwrap_or_default()).collect()
+    /// Parsed one at a time. One that is nested too deeply is null, which `check` refuses.
+    pub fn crds(&self) -> impl Iterator<Item = Value> {
+        self.crds.iter().map(|crd| serde_json::from_str(crd.get()).unwrap_or_default())
     }
 
     pub fn check(&self) -> Result<(), ManifestError> {
@@ -149,7 +149,7 @@ impl Manifest {
             }
         }
         self.watches.iter().try_for_each(|watch| watch.kind().check())?;
-        self.crds().iter().enumerate().try_for_each(|(index, crd)| check_crd(index, crd))
+        self.crds().enumerate().try_for_each(|(index, crd)| check_crd(index, &crd))
     }
 }
 

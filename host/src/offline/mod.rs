@@ -75,8 +75,10 @@ impl Stage {
     pub fn set(files: Files, manifest: &Manifest, namespace: &str) -> Result<Self, Mistakes> {
         let reconciled = manifest.controllers.iter().map(|controller| controller.kind());
         let named = reconciled.chain(manifest.watches.iter().map(|watch| watch.kind())).collect();
-        let (store, steps) =
-            (intake::cluster_of(files.objects, &manifest.crds(), named, namespace)?, Steps::default());
+        let (store, steps) = (
+            intake::cluster_of(files.objects, &Vec::from_iter(manifest.crds()), named, namespace)?,
+            Steps::default(),
+        );
         let mut workloads = HashMap::new();
         for mut entry in files.workloads {
             let store = intake::cluster_of(entry.take("objects").into_items(), &[], Vec::new(), "default")?;

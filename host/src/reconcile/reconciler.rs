@@ -186,7 +186,7 @@ impl Reconciler {
         }
         // A plugin that moves from a file to a ClusterPlugin keeps its CRDs.
         let name = name.strip_prefix("cluster:").unwrap_or(name);
-        install_crds(&self.api, name, &version.manifest.crds(), &version.mandate(policy).access).await
+        install_crds(&self.api, name, version.manifest.crds(), &version.mandate(policy).access).await
     }
 
     /// A kind that the stable version reconciles, and that the candidate needs at an API version

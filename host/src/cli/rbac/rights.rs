@@ -153,8 +153,8 @@ impl Needs {
         if !is_granted("home") && group != "*" && resource != "*" {
             return;
         }
-        let is_own_and_global = manifest.crds().iter().map(|crd| &crd["spec"]).any(|crd| {
-            let plural = resource.split('/').next();
+        let is_own_and_global = manifest.crds().any(|crd| {
+            let (crd, plural) = (&crd["spec"], resource.split('/').next());
             crd["scope"] == "Cluster" && crd["group"] == group && crd["names"]["plural"].as_str() == plural
         });
         if holder == Holder::Host && (is_own_and_global || is_granted("")) {
@@ -165,8 +165,8 @@ impl Needs {
 
     /// Where the API server enforces it, `blockOwnerDeletion` needs this on the owner.
     fn add_owners(&mut self, manifest: &Manifest) {
+        let crds: Vec<_> = manifest.crds().collect();
         for kind in manifest.controllers.iter().map(|controller| controller.kind()) {
-            let crds = manifest.crds();
             let mut crds = crds.iter().map(|crd| &crd["spec"]);
             let crd = crds.find(|crd| crd["group"] == kind.group() && crd["names"]["kind"] == *kind.name);
             if let Some(plural) = crd.and_then(|crd| crd["names"]["plural"].as_str()) {
@@ -177,7 +177,7 @@ impl Needs {
 
     /// RBAC cannot limit `create` to names.
     pub fn add_installing(&mut self, manifest: &Manifest, access: &Access) {
-        for crd in &manifest.crds() {
+        for crd in manifest.crds() {
             let (name, group) = (crd["metadata"]["name"].as_str(), crd["spec"]["group"].as_str());
             if let Some(name) = name.filter(|_| access.check_group(group.unwrap_or_default()).is_ok()) {
                 self.cluster.add(CRDS, "", &["create"]);

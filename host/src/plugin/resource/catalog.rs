@@ -44,7 +44,7 @@ impl Catalog {
         let client = Client::new(&host.reconciler.cache, None);
         let (published, mut tasks, api) = (Arc::default(), JoinSet::new(), host.reconciler.api.clone());
         tasks.spawn(async move {
-            install_crds(&api, "capstan", &own_crds(), &Access::of_host()).await;
+            install_crds(&api, "capstan", own_crds(), &Access::of_host()).await;
         });
         let (requests, policies, accounts) = Default::default();
         let reader = Reader { host: host.clone(), client: client.clone(), requests, policies, accounts };
