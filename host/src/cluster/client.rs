@@ -29,6 +29,8 @@ pub struct PluginClient {
     /// The digest of each recent apply, and the resourceVersion that it led to.
     pub(super) applied: Mutex<LruCache<Vec<u8>, u64>>,
     watches: Mutex<HashMap<Kind, Named>>,
+    /// The latest network grants, which bind also the passes that began under earlier ones.
+    reach: Mutex<Option<Reach>>,
 }
 
 struct Named {
@@ -46,7 +48,12 @@ impl PluginClient {
             recent_events: RecentEvents::default(),
             applied: Mutex::new(LruCache::sparse(REMEMBERED_APPLIES)),
             watches: Mutex::default(),
+            reach: Mutex::default(),
         }
+    }
+
+    pub fn confine(&self, reach: Reach) {
+        *self.reach.lock() = Some(reach);
     }
 
     pub(super) fn account(&self) -> &Arc<Account> {
@@ -163,6 +170,11 @@ impl PassClient {
         self.plugin.brake.check()?;
         self.plugin.cache.shared.api.check_leading()?;
         Ok(self.mandate.access.reach())
+    }
+
+    /// Where its connections to workload clusters may go.
+    pub(super) fn reach(&self) -> Reach {
+        self.plugin.reach.lock().clone().unwrap_or_else(|| self.mandate.access.reach())
     }
 
     /// Something outside may change, so new locks are kept as after a write.

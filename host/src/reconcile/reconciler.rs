@@ -21,6 +21,7 @@ use super::scheduler::Scheduler;
 use super::serving::{Refusal, Serving, dry_world, rehearse};
 use super::shadow::Shadow;
 use super::{Assessment, Depth, Explanation, Policy, Recording, Routing, Subject, Version, Work};
+use crate::access::Reach;
 use crate::cluster::{Api, Brake, Cache, PluginClient, install_crds};
 use crate::model::Object;
 use crate::model::{Code, Failure, Footprint, Kind};
@@ -108,6 +109,7 @@ impl Reconciler {
                 Arc::new(PluginClient::new(self.cache.clone(), brake.clone(), tenant))
             }
         };
+        client.confine(routing.policy.grants.reach());
         let (mut own_kinds, mut unwatchable) = (Vec::new(), None);
         for version in [&routing.stable].into_iter().chain(routing.trial.as_ref().map(|trial| &trial.version))
         {
@@ -159,6 +161,13 @@ impl Reconciler {
             });
         }
         Ok(())
+    }
+
+    /// Changes a plugin's network grants at once, ahead of its next [`Reconciler::route`].
+    pub fn confine(&self, name: &str, reach: Reach) {
+        if let Some(serving) = self.serving(name) {
+            serving.client.confine(reach);
+        }
     }
 
     /// Gives every object a pass, behind real changes: another version reads and decides otherwise.

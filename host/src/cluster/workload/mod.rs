@@ -91,7 +91,7 @@ impl PassClient {
         let Workload { secret, key, namespace, .. } = named.clone();
         let named = SecretKey { secret, key, namespace, optional: false };
         let (located, secret) = self.secret(&named).await?;
-        let (account, reach) = (self.plugin.account(), self.mandate.access.reach());
+        let (account, reach) = (self.plugin.account(), self.reach());
         let fits = |connection: &Connection| connection.serves(&secret, &named.key, &reach);
         if let Some(open) = account.workloads.find(fits) {
             open.note_use();
@@ -119,8 +119,10 @@ impl PassClient {
             allowance,
         })?;
         let opened = account.workloads.add(new, fits);
-        // If the Secret changed before that, nothing else would close it soon.
-        if located.place.watch.known(&located.key).is_none_or(|now| now.version != secret.version) {
+        // If the Secret or the grants changed before that, nothing else would close it soon.
+        let is_outdated =
+            located.place.watch.known(&located.key).is_none_or(|now| now.version != secret.version);
+        if is_outdated || self.reach() != reach {
             account.workloads.close(|connection| std::ptr::eq(connection, &*opened));
         }
         Ok(opened)

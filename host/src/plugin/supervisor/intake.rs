@@ -68,6 +68,10 @@ impl Supervisor {
             self.saved.rejected.clear();
         }
         if self.spec.grants.reach() != spec.grants.reach() {
+            // First, since leaving wakes the readers, and they would connect again.
+            if self.is_serving {
+                self.host.reconciler.confine(&self.name, spec.grants.reach());
+            }
             self.leave_workload_clusters();
         }
         self.network.confine(spec.grants.reach());

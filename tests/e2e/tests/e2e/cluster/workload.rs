@@ -194,3 +194,23 @@ async fn connections_close_when_the_network_grants_narrow() {
     stage.expect(&reader, "/0/code", json!("denied")).await;
     eventually("the connections to close", async || link.open_connections() == 0).await;
 }
+
+#[tokio::test]
+async fn narrowed_grants_bind_a_pass_that_has_not_connected_yet() {
+    let Pair { stage, link, name, .. } = &Pair::start(json!({})).await;
+    store_kubeconfig(stage, "probe", &kubeconfig_at(link.kubeconfig())).await;
+    let probe = stage.script("probe", json!([get_node("probe", name)])).await;
+    stage.expect(&probe, "/0/ok/metadata/name", json!(name)).await;
+
+    stage.proxy.hold_requests(|request| request.path.ends_with("/secrets/w"));
+    let narrowing = async {
+        eventually("the pass to wait", async || !stage.proxy.held_requests().is_empty()).await;
+        let narrower = json!({"grants": {"network": [{"hosts": ["127.0.0.1"], "ports": [1]}]}});
+        stage.host.put("scripted.yaml", document(narrower));
+        stage.expect(&probe, "/0/code", json!("denied")).await;
+        stage.proxy.release_requests();
+    };
+    let (answers, ()) = tokio::join!(stage.answers_to("late", json!([get_node("w", name)])), narrowing);
+    assert_eq!(answers[0]["code"], "denied");
+    eventually("the connections to close", async || link.open_connections() == 0).await;
+}
