@@ -1,10 +1,10 @@
 //! Installing with cargo, or from the release archive. Each way compiles the whole host, as a release build.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use capstan_testbed::plugin_path;
+use capstan_testbed::{plugin_path, system};
 use tempfile::TempDir;
 
 use super::project::{cargo, checkout, finish, kept};
@@ -38,6 +38,7 @@ async fn cargo_installs_a_working_capstan_from_its_crate() {
 #[tokio::test]
 #[ignore = "a system test: cargo xtask test --system"]
 async fn the_release_archive_holds_a_working_capstan_and_every_provider() {
+    let _turn = forget_the_host().await;
     let mut dist = cargo(&["xtask", "dist"], &kept("install"));
     dist.current_dir(checkout());
     let archive = finish(dist).await;
@@ -56,7 +57,17 @@ async fn the_release_archive_holds_a_working_capstan_and_every_provider() {
     assert_works(root.path(), &program).await;
 }
 
+/// Only dependencies may be reused: cargo can take a host built from other sources for a fresh one.
+async fn forget_the_host() -> File {
+    let turn = system::turn("install");
+    let mut clean = cargo(&["clean", "--release", "--package", "capstan"], &kept("install"));
+    clean.current_dir(checkout());
+    finish(clean).await;
+    turn
+}
+
 async fn install_and_use(source: &[&str]) {
+    let _turn = forget_the_host().await;
     let root = TempDir::new().unwrap();
     let mut install = cargo(&["install", "--locked"], &kept("install"));
     install.args(source).arg("--root").arg(root.path()).current_dir(&root);
