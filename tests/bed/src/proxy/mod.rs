@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -88,6 +88,7 @@ struct Traffic {
     requests_to_hold: Option<Filter>,
     held_requests: Vec<Request>,
     requests_to_throttle: Vec<(Filter, u32)>,
+    watches_to_delay: Option<(Filter, Duration)>,
     open_connections: usize,
 }
 
@@ -145,6 +146,11 @@ impl Proxy {
     /// Answers the next request that matches as an overloaded server does: 429, with `Retry-After`.
     pub fn throttle(&self, seconds: u32, filter: impl FnMut(&Request) -> bool + Send + 'static) {
         self.shared.traffic().requests_to_throttle.push((Box::new(filter), seconds));
+    }
+
+    /// Delivers the events of each new watch that matches late, and still in order.
+    pub fn delay_events(&self, delay: Duration, filter: impl FnMut(&Request) -> bool + Send + 'static) {
+        self.shared.traffic().watches_to_delay = Some((Box::new(filter), delay));
     }
 
     /// Holds back the watch events of a resource, such as `clusters`, so that a cache goes stale.

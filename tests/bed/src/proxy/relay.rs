@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::stream::{self, BoxStream, StreamExt};
@@ -19,6 +19,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use super::{Request, Shared, Switches};
+
+/// Chunks of one watch that wait side by side, so that their delays do not add up.
+const MOST_DELAYED: usize = 4096;
 
 pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
@@ -82,11 +85,20 @@ async fn forward(incoming: http::Request<Incoming>, shared: Arc<Shared>) -> Resu
         shared.traffic().expired_watches += usize::from(head.status == StatusCode::GONE);
         let resource = request.path.rsplit('/').next().unwrap_or_default().to_owned();
         let watch = Watch { body, resource, watch_cuts: fate.watch_cuts, unread: Vec::new(), shared };
-        stream::try_unfold(watch, Watch::next).boxed()
+        let events = stream::try_unfold(watch, Watch::next);
+        match fate.delay {
+            Some(delay) => events.map(move |event| after(delay, event)).buffered(MOST_DELAYED).boxed(),
+            None => events.boxed(),
+        }
     } else {
         stream::iter([Ok(body.collect_bytes().await?)]).boxed()
     };
     Ok(Response::from_parts(head, Chunks(chunks)))
+}
+
+async fn after<T>(delay: Duration, value: T) -> T {
+    tokio::time::sleep(delay).await;
+    value
 }
 
 /// What is to happen to a request, and the switches' counts at its arrival.
@@ -94,6 +106,7 @@ struct Fate {
     held: bool,
     reply_dropped: bool,
     retry_after: Option<u32>,
+    delay: Option<Duration>,
     request_releases: u64,
     watch_cuts: u64,
 }
@@ -109,8 +122,10 @@ fn admit(request: &Request, shared: &Shared) -> Fate {
     let reply_dropped = matched.map(|index| traffic.replies_to_drop.remove(index)).is_some();
     let matched = traffic.requests_to_throttle.iter_mut().position(|(filter, _)| filter(request));
     let retry_after = matched.map(|index| traffic.requests_to_throttle.remove(index).1);
+    let delay =
+        traffic.watches_to_delay.as_mut().and_then(|(filter, delay)| filter(request).then_some(*delay));
     let Switches { request_releases, watch_cuts, .. } = *shared.switches.borrow();
-    Fate { held, reply_dropped, retry_after, request_releases, watch_cuts }
+    Fate { held, reply_dropped, retry_after, delay, request_releases, watch_cuts }
 }
 
 struct Watch {

@@ -2,6 +2,17 @@
 
 use super::*;
 
+/// Stores a kubeconfig, and gives the answer to a read in its cluster once the host has seen it.
+async fn answer_with(stage: &Stage, name: &str, kubeconfig: &Value) -> Value {
+    store_kubeconfig(stage, name, kubeconfig).await;
+    let reader = stage.script(name, json!([get_node(name, "n")])).await;
+    eventually(format!("the Secret {name} to be read"), async || {
+        let answer = answers_in(&stage.api.refresh(&reader).await["status"]).get(0).cloned();
+        answer.filter(|answer| answer["code"] != "not-found")
+    })
+    .await
+}
+
 #[tokio::test]
 async fn a_connection_follows_its_secret_from_creation_to_deletion() {
     let (stage, plane) = tokio::join!(stage_with_network(json!({})), workload_plane());
@@ -64,13 +75,11 @@ async fn a_kubeconfig_that_is_more_than_data_is_refused_before_anything_is_done(
     for (index, (part, field, value)) in cases.into_iter().enumerate() {
         let (name, mut kubeconfig) = (format!("w{index}"), kubeconfig_at(link.kubeconfig()));
         kubeconfig[format!("{part}s")][0][part][field] = value;
-        store_kubeconfig(&stage, &name, &kubeconfig).await;
-        let answer = stage.answers_to(&name, json!([get_node(&name, "n")])).await[0].take();
+        let answer = answer_with(&stage, &name, &kubeconfig).await;
         assert_eq!(answer["code"], "invalid", "{answer}");
         assert!(answer["message"].as_str().unwrap().contains(&format!("has {field},")), "{answer}");
     }
-    store_kubeconfig(&stage, "broken", &json!({"users": "hunter2"})).await;
-    let answer = stage.answers_to("broken", json!([get_node("broken", "n")])).await[0].take();
+    let answer = answer_with(&stage, "broken", &json!({"users": "hunter2"})).await;
     assert!(answer["code"] == "invalid" && !answer.to_string().contains("hunter2"), "{answer}");
     assert!(!file.exists() && link.requests().is_empty());
 }
@@ -83,8 +92,7 @@ async fn a_server_outside_the_grants_is_denied_by_address_and_by_name() {
     for (name, host) in [("address", "127.0.0.1"), ("name", "localhost")] {
         let mut kubeconfig = kubeconfig_at(link.kubeconfig());
         kubeconfig["clusters"][0]["cluster"]["server"] = json!(link.url().replace("127.0.0.1", host));
-        store_kubeconfig(&stage, name, &kubeconfig).await;
-        let answer = stage.answers_to(name, json!([get_node(name, "n")])).await[0].take();
+        let answer = answer_with(&stage, name, &kubeconfig).await;
         assert_eq!(answer["code"], "denied", "{answer}");
         assert!(answer["message"].as_str().unwrap().contains("grants.network"), "{answer}");
     }

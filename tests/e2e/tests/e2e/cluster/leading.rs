@@ -12,7 +12,7 @@ async fn replicas(times: [[&str; 3]; 2], configure: fn(HostBuilder, &Host) -> Ho
     let leader =
         Stage::on(plane, |host, namespace| electing(host.namespace(namespace), namespace, times[0])).await;
     logged(&leader.host, "became the leader").await;
-    let (proxy, namespace) = (Proxy::start(plane).await, leader.namespace.clone());
+    let (proxy, namespace) = (lagging_proxy(plane).await, leader.namespace.clone());
     let host = Host::builder(plane).plugin("scripted").through(&proxy).namespace(&namespace);
     let host = configure(electing(host, &namespace, times[1]), &leader.host).start().await;
     host.wait_for_controller("scripted").await;

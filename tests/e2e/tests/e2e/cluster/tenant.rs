@@ -7,7 +7,7 @@ use super::*;
 
 /// The scripted guest as a tenant's Plugin. Its account has these rules, and those for its Scripts.
 async fn tenant_stage(plane: &ControlPlane, policy: Value, spec: Value, mut rules: Vec<Value>) -> Stage {
-    let (api, proxy) = (plane.api().clone(), Proxy::start(plane).await);
+    let (api, proxy) = (plane.api().clone(), lagging_proxy(plane).await);
     tenancy::install_crds(&api, None).await;
     tenancy::install_crds(&api, Some("scripted")).await;
     api.create(tenancy::policy("teams", policy)).await;

@@ -1,5 +1,7 @@
 //! A host with the scripted guest, behind a proxy and in a namespace of its own.
 
+use std::time::Duration;
+
 use capstan_testbed::fixtures::{self, name};
 use capstan_testbed::{Api, ControlPlane, Host, HostBuilder, Proxy, Request, eventually};
 use serde_json::{Value, json};
@@ -23,7 +25,7 @@ impl Stage {
     }
 
     pub async fn on(plane: &ControlPlane, configure: impl FnOnce(HostBuilder, &str) -> HostBuilder) -> Self {
-        let (api, proxy) = (plane.api().clone(), Proxy::start(plane).await);
+        let (api, proxy) = (plane.api().clone(), lagging_proxy(plane).await);
         let namespace = api.fresh_namespace().await;
         let host =
             configure(Host::builder(plane).plugin("scripted").through(&proxy), &namespace).start().await;
@@ -41,7 +43,7 @@ impl Stage {
         self.api.create(self.object("Script", name, json!({"steps": steps}))).await
     }
 
-    /// Runs the steps in one pass, and gives the Script's status.
+    /// Runs the steps in one pass, and gives the Script's status. The cache may lack what was just written.
     pub async fn run_once(&self, name: &str, steps: Value) -> Value {
         let script =
             self.api.create(self.object("Script", name, json!({"once": true, "steps": steps}))).await;
@@ -105,6 +107,14 @@ impl Stage {
         events.retain(|event| event["involvedObject"]["name"] == name);
         events
     }
+}
+
+/// Watches keep no order among themselves. Here a Script overtakes what was written just before it, so a
+/// test that counts on that order fails every time, and not only on a busy machine.
+pub async fn lagging_proxy(plane: &ControlPlane) -> Proxy {
+    let proxy = Proxy::start(plane).await;
+    proxy.delay_events(Duration::from_millis(150), |watch| !watch.path.ends_with("/scripts"));
+    proxy
 }
 
 pub fn answers_in(status: &Value) -> Value {

@@ -108,7 +108,7 @@ impl Fleet {
     /// A host on which nothing need serve yet.
     async fn bare(configure: impl FnOnce(HostBuilder) -> HostBuilder) -> Self {
         let plane = ControlPlane::shared().await;
-        let (api, proxy) = (plane.api().clone(), Proxy::start(plane).await);
+        let (api, proxy) = (plane.api().clone(), lagging_proxy(plane).await);
         let namespace = api.fresh_namespace().await;
         let host = configure(Host::builder(plane).namespace(&namespace).through(&proxy)).start().await;
         Self { stage: Stage { host, proxy, api, namespace }, a: Wasm::built(PLUGIN) }

@@ -6,9 +6,15 @@ use capstan_testbed::tenancy::condition;
 use super::*;
 use crate::host::stage::{config_map, lock, new_config_map, note, secret, with};
 
+/// Makes a Secret, and has its owner read it, so that it is in the cache.
 async fn store(estate: &Estate, tenant: &Tenant, name: &str, value: &str) -> Value {
     let data = json!({"data": {"value": BASE64_STANDARD.encode(value)}});
-    estate.api.create(with(tenant.named("v1", "Secret", name), data)).await
+    let stored = estate.api.create(with(tenant.named("v1", "Secret", name), data)).await;
+    eventually(format!("the Secret {name} to be read"), async || {
+        estate.answers(tenant, json!([step("get", [secret(name)])])).await[0]["ok"]["data"] == stored["data"]
+    })
+    .await;
+    stored
 }
 
 fn nodes_in(cluster: Value) -> Value {
@@ -26,11 +32,6 @@ async fn nothing_outside_its_namespace_is_in_reach_even_if_rbac_allows_it() {
     let (victim, victims_plugin) = estate.tenant("victim", &variant("a"), json!({})).await;
     bind_cluster_wide(&estate.api, "intruder", "capstan-plugin", json!([rule("*", &["*"], &["*"])])).await;
     let treasure = store(&estate, &victim, "treasure", "hunter2-hunter2").await;
-    // Its owner reads it first, so that it is in the cache.
-    assert_eq!(
-        estate.answers(&victim, json!([step("get", [secret("treasure")])])).await[0]["ok"]["data"],
-        treasure["data"]
-    );
 
     let theirs = |query: Value| with(query, json!({"namespace": "victim"}));
     let all = json!({"apiVersion": "v1", "kind": "Secret"});

@@ -8,12 +8,12 @@ mod rollouts;
 use std::path::PathBuf;
 
 use capstan_testbed::tenancy::{self, Tenant, packed, rule};
-use capstan_testbed::{Api, ControlPlane, Host, Wasm, eventually};
+use capstan_testbed::{Api, ControlPlane, Host, Proxy, Wasm, eventually};
 use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::host::stage::{TEST_API, answers_in, step};
+use crate::host::stage::{TEST_API, answers_in, lagging_proxy, step};
 
 /// A control plane, and a host that has only the rights that tenancy needs.
 struct Estate {
@@ -21,6 +21,7 @@ struct Estate {
     api: Api,
     kubeconfig: PathBuf,
     _folder: TempDir,
+    _proxy: Proxy,
     plane: ControlPlane,
 }
 
@@ -47,13 +48,14 @@ impl Estate {
         api.create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})).await;
         let path = "/api/v1/namespaces/default/serviceaccounts/capstan/token";
         let token = api.request(Method::POST, path, Some(&json!({"spec": {}}))).await.unwrap();
-        let mut config = admin_kubeconfig(&plane);
+        let (mut config, proxy) = (admin_kubeconfig(&plane), lagging_proxy(&plane).await);
+        config["clusters"][0]["cluster"] = json!({"server": proxy.url()});
         config["users"][0]["user"] = json!({"token": token["status"]["token"]});
         let kubeconfig = folder.path().join("kubeconfig");
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
 
         let host = Host::builder(&plane).kubeconfig(&kubeconfig).arg("--tenants").start().await;
-        Self { host, api, kubeconfig, _folder: folder, plane }
+        Self { host, api, kubeconfig, _folder: folder, _proxy: proxy, plane }
     }
 
     /// Another host with empty folders, as in a new Pod.
