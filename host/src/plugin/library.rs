@@ -63,12 +63,18 @@ impl Library {
         policy: &Policy,
     ) -> Result<Arc<Version>, LoadError> {
         let (Wasm { bytes, digest }, is_tenants) = (&source.wasm, policy.account.is_some());
-        let known = || self.compiled.lock().get(digest).and_then(Weak::upgrade);
+        let known = async || -> Result<_, LoadError> {
+            let Some(code) = self.compiled.lock().get(digest).and_then(Weak::upgrade) else {
+                return Ok(None);
+            };
+            code.check_fits(&policy.limits).await?;
+            Ok(Some(code))
+        };
         let compile = async {
             if is_tenants {
                 check_handles_are_bounded(bytes)?;
             }
-            if let Some(code) = known() {
+            if let Some(code) = known().await? {
                 return Ok(code);
             }
             let link = async || -> Result<_, LoadError> {
@@ -78,13 +84,13 @@ impl Library {
                 )?)
             };
             let guest = link().await?;
-            if let Some(code) = known() {
+            if let Some(code) = known().await? {
                 return Ok(code);
             }
             let manifest = guest.describe(&policy.limits).await?;
             manifest.check()?;
             // `describe` has paged in code that no pass needs, and a new mapping leaves that on disk.
-            Ok::<_, LoadError>(Arc::new(Code::new(link().await?, manifest)))
+            Ok::<_, LoadError>(Arc::new(Code::new(link().await?, manifest, policy.limits.clone())))
         };
         let code = share(&self.compiled, digest, Account::charge(policy.account.as_deref(), compile).await?);
         let version = Version::new(code, source.identity());

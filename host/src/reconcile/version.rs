@@ -10,7 +10,7 @@ use crate::access::{Access, Grants, Wants};
 use crate::cluster::Mandate;
 use crate::model::{Asked, Key, Kind, Limits, Manifest};
 use crate::outbound::Network;
-use crate::sandbox::Guest;
+use crate::sandbox::{Fault, Guest};
 use crate::telemetry::shorten;
 
 /// What makes a version: its code and its settings.
@@ -26,12 +26,21 @@ pub struct Code {
     manifest: Arc<Manifest>,
     asked: Arc<Asked>,
     imports: Vec<String>,
+    described_within: Arc<Limits>,
 }
 
 impl Code {
-    pub fn new(guest: Guest, manifest: Manifest) -> Self {
+    pub fn new(guest: Guest, manifest: Manifest, described_within: Arc<Limits>) -> Self {
         let (asked, imports) = (manifest.access.clone().into(), guest.imports());
-        Self { guest: guest.into(), manifest: manifest.into(), asked, imports }
+        Self { guest: guest.into(), manifest: manifest.into(), asked, imports, described_within }
+    }
+
+    /// Whether a plugin is refused must not depend on who else runs its code.
+    pub async fn check_fits(&self, limits: &Arc<Limits>) -> Result<(), Fault> {
+        if *limits != self.described_within {
+            self.guest.describe(limits).await?;
+        }
+        Ok(())
     }
 }
 

@@ -68,3 +68,15 @@ async fn each_bad_file_is_refused_with_its_name_and_the_cause_and_the_host_stays
     bootstrap_a_member(&stage).await;
     assert!(stage.host.terminate().await.success());
 }
+
+#[tokio::test]
+async fn a_files_own_limits_apply_also_when_another_plugin_has_loaded_its_code() {
+    let stage = Stage::new().await;
+    let folder = stage.host.plugins_dir();
+    fs::write(folder.join("tables.yaml"), document(json!({"limits": {"tableElements": 1}}))).unwrap();
+    fs::copy(plugin_path("scripted"), folder.with_file_name("tables.wasm")).unwrap();
+    fs::rename(folder.with_file_name("tables.wasm"), folder.join("tables.wasm")).unwrap();
+
+    let line = stage.host.wait_for_log("the refusal", |line| line.message() == "plugin refused").await;
+    assert!(line.field("error").contains("limits.tableElements"), "{}", line.text);
+}
