@@ -18,6 +18,7 @@ mod rbac;
 mod record;
 mod replay;
 mod run;
+mod runtime;
 mod status;
 mod time_pass;
 mod try_plugin;
@@ -27,6 +28,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use self::runtime::block_on;
 
 /// Runs Kubernetes controllers as sandboxed WebAssembly components.
 #[derive(Parser)]
@@ -87,11 +90,4 @@ pub fn main(embedded: &include_dir::Dir) -> ExitCode {
         let _ = writeln!(io::stderr(), "error: {}", output::plain(&crate::telemetry::chain(&*error)));
         on_error
     })
-}
-
-fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(command);
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-    result
 }

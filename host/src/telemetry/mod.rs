@@ -6,9 +6,13 @@ pub mod traces;
 
 use std::error::Error;
 use std::io::{IsTerminal, stderr};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum LogFormat {
@@ -33,8 +37,9 @@ pub fn parse_filter(text: &str) -> anyhow::Result<EnvFilter> {
 }
 
 pub fn init(format: LogFormat, filter: EnvFilter) {
+    let writer = stderr.with_filter(|_| !IS_CLOSED.load(Ordering::Acquire));
     let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).log_internal_errors(false);
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).log_internal_errors(false);
     match format {
         LogFormat::Text => {
             let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -42,6 +47,11 @@ pub fn init(format: LogFormat, filter: EnvFilter) {
         }
         LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
     }
+}
+
+/// Nothing is logged after this.
+pub fn close_log() {
+    IS_CLOSED.store(true, Ordering::Release);
 }
 
 /// An error and its causes, on one line.
