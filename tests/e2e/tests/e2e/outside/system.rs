@@ -19,9 +19,12 @@ const HASH: &str =
     "$6$capstan$dNQxn7I/5eJrp4WFiMbB39zh12QVc08oa9xFijxJLn99d5k.3OLbKt6ZqVosIeqva9JXZwOu.Gc4TapEY7e3k0";
 const USER_ID: u32 = 61234;
 const KEY_TYPES: [&str; 3] = ["ed25519", "ecdsa", "rsa"];
+/// All of /etc is covered: a mount over one file is lost when a package's install replaces that file.
 const ISOLATE: &str = r#"
-for file in passwd shadow sudoers; do mount --bind "$file" "/etc/$file"; done
 mount -t tmpfs -o mode=755 tmpfs /run
+cp -a /etc /run/etc
+cp passwd shadow sudoers /run/etc
+mount --bind /run/etc /etc
 mkdir /run/sshd
 exec "$@"
 "#;
@@ -86,6 +89,7 @@ impl Sshd {
                 .unwrap();
         }
 
+        let _no_installs_while_copying = turn("apt");
         let mut command = Command::new("unshare");
         command.args(["--mount", "sh", "-ec", ISOLATE, "sh"]).arg(package.join("usr/sbin/sshd"));
         command.args(["-D", "-e", "-f"]).arg(folder.join("config")).current_dir(folder);
