@@ -72,10 +72,8 @@ async fn each_bad_file_is_refused_with_its_name_and_the_cause_and_the_host_stays
 #[tokio::test]
 async fn a_files_own_limits_apply_also_when_another_plugin_has_loaded_its_code() {
     let stage = Stage::new().await;
-    let folder = stage.host.plugins_dir();
-    fs::write(folder.join("tables.yaml"), document(json!({"limits": {"tableElements": 1}}))).unwrap();
-    fs::copy(plugin_path("scripted"), folder.with_file_name("tables.wasm")).unwrap();
-    fs::rename(folder.with_file_name("tables.wasm"), folder.join("tables.wasm")).unwrap();
+    stage.host.put("tables.yaml", document(json!({"limits": {"tableElements": 1}})));
+    stage.host.put("tables.wasm", fs::read(plugin_path("scripted")).unwrap());
 
     let line = stage.host.wait_for_log("the refusal", |line| line.message() == "plugin refused").await;
     assert!(line.field("error").contains("limits.tableElements"), "{}", line.text);
